@@ -1,0 +1,32 @@
+"""Regularised linear models that tune themselves and say how close to the optimum they got."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from taut.errors import ConvergenceWarning, InputError
+
+if TYPE_CHECKING:
+    from taut.estimators import Classifier, Regressor, load
+    from taut.fitting import path
+
+__version__ = "0.1.0"
+__all__ = ["Classifier", "ConvergenceWarning", "InputError", "Regressor", "load", "path"]
+
+# scikit-learn takes a second to import, and neither `path` nor the command line needs it.
+_HOMES = {
+    "Classifier": "taut.estimators",
+    "Regressor": "taut.estimators",
+    "load": "taut.estimators",
+    "path": "taut.fitting",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'taut' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,128 @@
+"""What the engine is asked to solve, checked and in one spelling."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal, NoReturn, TypeAlias, get_args
+
+import numpy as np
+
+from taut.errors import InputError
+from taut.text import listing, quote, suggestion
+
+LossName: TypeAlias = Literal["squared", "logistic"]
+PenaltyName: TypeAlias = Literal["ridge", "lasso", "elasticnet", "none"]
+Rule: TypeAlias = Literal["min", "1se"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The objective and how closely to solve it.
+
+    `alpha` is None for a grid derived from the data, a float for one fixed strength (always 0.0
+    under `penalty="none"`), or a tuple of distinct positive floats in descending order.
+    `n_alphas` is the size of a derived grid in `path`. `l1_ratio` is as the user gave it, whatever
+    the penalty. `max_iter` counts Newton steps per alpha. `n_jobs` is None for all cores.
+    """
+
+    loss: LossName = "squared"
+    penalty: PenaltyName = "ridge"
+    alpha: float | tuple[float, ...] | None = None
+    n_alphas: int = 100
+    l1_ratio: float = 0.5
+    rule: Rule = "min"
+    standardize: Literal["auto"] | bool = "auto"
+    fit_intercept: bool = True
+    tol: float = 1e-4
+    max_iter: int = 1000
+    n_jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("loss", self.loss, get_args(LossName))
+        require_choice("penalty", self.penalty, get_args(PenaltyName))
+        require_choice("rule", self.rule, get_args(Rule))
+        alpha = _alpha(self.alpha)
+        # Plain Python values only: a NumPy scalar or an int for a float recompiles a kernel.
+        checked = {
+            "alpha": 0.0 if self.penalty == "none" else alpha,
+            "n_alphas": _positive_integer("alphas", self.n_alphas),
+            "l1_ratio": _l1_ratio(self.l1_ratio),
+            "standardize": _standardize(self.standardize),
+            "fit_intercept": _flag("fit_intercept", self.fit_intercept, "True or False"),
+            "tol": _tol(self.tol),
+            "max_iter": _positive_integer("max_iter", self.max_iter),
+            "n_jobs": _n_jobs(self.n_jobs),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+
+def refuse(name: str, needed: str, value: object, advice: str = "") -> NoReturn:
+    raise InputError(f"{name} must be {needed}; got {quote(value)}.{advice}")
+
+
+def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        needed = quote(choices[0]) if len(choices) == 1 else f"one of {listing(choices)}"
+        refuse(name, needed, value, suggestion(value, choices))
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _alpha(value: Any) -> float | tuple[float, ...] | None:
+    if value is None:
+        return None
+    if is_number(value) and value >= 0:
+        return float(value)
+    if isinstance(value, str) or not np.iterable(value):
+        refuse("alpha", "'cv', a finite number that is 0 or more, or a list of numbers", value)
+    alphas = value.tolist() if isinstance(value, np.ndarray) else list(value)
+    if not alphas:
+        refuse("A list of alphas", "at least one number long", value)
+    for position, alpha in enumerate(alphas):
+        if not (is_number(alpha) and alpha > 0):
+            advice = " Fit penalty='none' on its own." if is_number(alpha) and alpha == 0 else ""
+            refuse(f"The alpha at position {position}", "a positive, finite number", alpha, advice)
+    return tuple(sorted(set(map(float, alphas)), reverse=True))
+
+
+def _l1_ratio(value: Any) -> float:
+    if not (is_number(value) and 0 <= value <= 1):
+        refuse("l1_ratio", "a number from 0 (ridge) to 1 (lasso)", value)
+    return float(value)
+
+
+def _tol(value: Any) -> float:
+    if not (is_number(value) and value >= 0):
+        refuse("tol", "a finite number that is 0 or more, such as 1e-4", value)
+    return float(value)
+
+
+def _positive_integer(name: str, value: Any, needed: str = "a whole number, 1 or more") -> int:
+    if not (is_integer(value) and value >= 1):
+        refuse(name, needed, value)
+    return int(value)
+
+
+def _flag(name: str, value: object, needed: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        refuse(name, needed, value)
+    return bool(value)
+
+
+def _standardize(value: object) -> str | bool:
+    if isinstance(value, str) and value == "auto":
+        return "auto"
+    return _flag("standardize", value, "'auto', True or False")
+
+
+def _n_jobs(value: object) -> int | None:
+    if value is None or (is_integer(value) and value == -1):
+        return None
+    return _positive_integer("n_jobs", value, "a number of threads, or None or -1 for all cores")

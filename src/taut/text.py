@@ -1,0 +1,36 @@
+"""Users' names and values, made safe and short enough for a message."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a terminal shows them and does not obey them."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def quote(value: object) -> str:
+    """A value as it would be typed in Python, on one short line."""
+    return shorten(printable(repr(value)), 60)
+
+
+def listing(values: Sequence[object], limit: int = 8) -> str:
+    """The first few values, quoted, and a count of the rest."""
+    shown = ", ".join(quote(value) for value in values[:limit])
+    return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
+
+
+def count(number: int, noun: str) -> str:
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{'' if number == 1 else ending}"
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """A sentence to append to a message, if `word` looks like a slip for a known one."""
+    by_lower_case = {name.lower(): name for name in known}
+    close = get_close_matches(str(word).lower(), by_lower_case, n=1)
+    return f" Did you mean {quote(by_lower_case[close[0]])}?" if close else ""
