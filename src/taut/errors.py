@@ -1,0 +1,9 @@
+"""What taut raises and warns about."""
+
+
+class InputError(ValueError):
+    """A fault in the user's data, settings or files; the message says what to try."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped before it was certified."""

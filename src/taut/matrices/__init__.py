@@ -1,0 +1,16 @@
+"""Matrices: the only code that knows how X is stored."""
+
+from scipy.sparse import issparse
+
+from taut.arrays import Array2D, Floats
+from taut.matrices.base import Matrix
+from taut.matrices.dense import Dense
+
+
+def as_matrix(X: Array2D, weights: Floats) -> Matrix:
+    """Wrap a user's array. `weights` only guide the choice of origin."""
+    if not issparse(X):
+        return Dense(X, weights)
+    from taut.matrices.sparse import Sparse  # noqa: PLC0415  Dense fits need not load Numba.
+
+    return Sparse(X, weights)

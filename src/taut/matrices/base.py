@@ -1,0 +1,88 @@
+"""What every matrix offers, and how it is cut into row blocks and given an origin."""
+
+from itertools import pairwise
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from taut.arrays import Array2D, Floats, Integers
+
+Selection: TypeAlias = slice | Integers
+EVERY = slice(None)
+
+# A dense block of this many entries is still in cache for its second product.
+BLOCK_ENTRIES = 1 << 19
+# A pass of fewer nanoseconds than this ends before a second thread has woken.
+_WORTH_A_THREAD = 100_000
+
+
+class Matrix(Protocol):
+    """The user's X less `origin`, a row near the centre of any column that lies far from zero.
+
+    Sums of raw products would lose every digit of a column like a timestamp. Around the origin,
+    what centring is left can be done after summing, so that X is never copied or densified.
+
+    Several vectors go side by side along the first axis. Costs are rough nanoseconds: they choose
+    between methods, and never depend on a clock.
+    """
+
+    shape: tuple[int, int]
+    origin: Floats
+    is_sparse: bool
+
+    @property
+    def stored(self) -> int:
+        """The entries that a product reads."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    @property
+    def product_cost(self) -> float: ...
+
+    def blocks(self, threads: int) -> list[slice]:
+        """Row blocks for a pass."""
+
+    def matmul(self, W: Floats, rows: slice) -> Floats:
+        """`W @ X[rows].T`"""
+
+    def rmatmul(self, R: Floats, rows: slice) -> Floats:
+        """`R @ X[rows]`"""
+
+    def squares(self, R: Floats, rows: slice) -> Floats:
+        """`R @ X[rows]**2`"""
+
+    def read(self, rows: Selection, columns: Selection) -> Array2D:
+        """A dense or sparse piece of floats, which the caller must not change."""
+
+
+def cut(length: int, pieces: int) -> list[slice]:
+    """Nearly equal slices, none empty."""
+    pieces = max(1, min(pieces, length))
+    return [slice(a, b) for a, b in pairwise(i * length // pieces for i in range(pieces + 1))]
+
+
+def row_blocks(matrix: Matrix, threads: int, rows_each: int) -> list[slice]:
+    """Blocks of at most about `rows_each` rows, the same number for each thread."""
+    rows = matrix.shape[0]
+    if matrix.product_cost < _WORTH_A_THREAD:
+        threads = 1
+    return cut(rows, threads * -(-rows // (threads * rows_each)))
+
+
+def typical_rows(weights: Floats, columns: int) -> Integers:
+    """An odd number of rows, evenly spaced by weight; fewer of them when they are long."""
+    count = min(max(100_000 // max(columns, 1), 7), 63) | 1
+    cumulative = np.cumsum(weights)
+    return np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1])
+
+
+def origin_of(sample: Array2D) -> Floats:
+    """Each column's median where that is far from zero for its spread, and zero elsewhere.
+
+    The median is one of the column's own values, so a constant column becomes exactly zero.
+    """
+    middle = len(sample) // 2
+    median = np.sort(sample, axis=0)[middle]
+    spread = np.sort(np.abs(sample - median), axis=0)[middle]
+    return np.where(np.abs(median) > 6 * spread, median, 0.0)

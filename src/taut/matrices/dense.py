@@ -1,0 +1,77 @@
+"""A user's NumPy array, of any real type and layout, converted only a chunk at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from taut.arrays import Array2D, Floats
+from taut.matrices.base import (
+    BLOCK_ENTRIES,
+    Selection,
+    cut,
+    origin_of,
+    row_blocks,
+    typical_rows,
+)
+
+
+class Dense:
+    is_sparse = False
+
+    def __init__(self, array: Array2D, weights: Floats) -> None:
+        self._array = np.asarray(array)
+        self.shape: tuple[int, int] = array.shape
+        sample = self._array[typical_rows(weights, self.shape[1])].astype(np.float64)
+        self.origin = origin_of(sample)
+        self._shifted = bool(self.origin.any())
+        # Subtracting the origin after a product loses as many digits as it is spreads from zero.
+        far = self._shifted and (np.abs(self.origin) > 100 * np.ptp(sample, axis=0)).any()
+        packed = self._array.flags.aligned and self._array.itemsize in self._array.strides
+        self._fit_for_blas = array.dtype == np.float64 and packed and not far
+
+    @property
+    def stored(self) -> int:
+        return self._array.size
+
+    @property
+    def nbytes(self) -> int:
+        return self._array.nbytes
+
+    @property
+    def product_cost(self) -> float:
+        return self.stored * (0.15 if self._fit_for_blas else 0.5)
+
+    def blocks(self, threads: int) -> list[slice]:
+        return row_blocks(self, threads, max(BLOCK_ENTRIES // self.shape[1], 512))
+
+    def matmul(self, W: Floats, rows: slice) -> Floats:
+        if not self._fit_for_blas:
+            return np.asarray(sum(W[:, columns] @ chunk.T for columns, chunk in self._chunks(rows)))
+        product: Floats = W @ self._array[rows].T
+        return product - (W @ self.origin)[:, None] if self._shifted else product
+
+    def rmatmul(self, R: Floats, rows: slice) -> Floats:
+        if not self._fit_for_blas:
+            return np.hstack([R @ chunk for _, chunk in self._chunks(rows)])
+        product: Floats = R @ self._array[rows]
+        return product - np.outer(R.sum(axis=1), self.origin) if self._shifted else product
+
+    def squares(self, R: Floats, rows: slice) -> Floats:
+        return np.hstack([R @ np.square(chunk) for _, chunk in self._chunks(rows)])
+
+    def read(self, rows: Selection, columns: Selection) -> Floats:
+        if isinstance(columns, slice):
+            piece = self._array[rows, columns]
+        elif not isinstance(rows, slice):
+            piece = self._array[np.ix_(rows, columns)]
+        elif self._array.flags.c_contiguous:
+            piece = self._array[rows].take(columns, axis=1)
+        else:
+            piece = self._array[rows, columns]
+        if self._shifted and self.origin[columns].any():
+            return np.asarray(np.subtract(piece, self.origin[columns], dtype=np.float64))
+        return piece if self._fit_for_blas else piece.astype(np.float64, copy=False)
+
+    def _chunks(self, rows: slice) -> Iterator[tuple[slice, Floats]]:
+        for columns in cut(self.shape[1], round(self._array[rows].size / BLOCK_ENTRIES)):
+            yield columns, self.read(rows, columns)

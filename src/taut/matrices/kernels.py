@@ -1,0 +1,193 @@
+"""Compiled loops over stored vectors: the rows or columns of a matrix, each dense or sparse."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taut.arrays import Floats, Integers
+from taut.compiled import inlined, kernel
+
+LANES = 8
+
+
+class Vectors(NamedTuple):
+    """Vector `j` is `dense[slots[j]]`, or, if that slot is negative, `values[starts[j]:stops[j]]`.
+
+    Only its positions from `first` on are in view. Sparse positions ascend, and are unsigned so
+    that indexing needs no test for wrapping.
+    """
+
+    dense: NDArray[Any]
+    slots: Integers
+    starts: Integers
+    stops: Integers
+    positions: NDArray[np.uint32]
+    values: Floats
+    first: int
+
+
+@kernel
+def _dense_dot(x: Floats, v: Floats) -> float:
+    total = 0.0
+    for i in range(len(v)):
+        total += x[i] * v[i]
+    return total
+
+
+@inlined
+def dot(vectors: Vectors, j: int, v: Floats) -> float:
+    """`x_j . v`"""
+    total = 0.0
+    if vectors.slots[j] >= 0:
+        total = _dense_dot(vectors.dense[vectors.slots[j], vectors.first :], v)
+    else:
+        first = np.uint64(vectors.first)
+        for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+            total += vectors.values[at] * v[vectors.positions[at] - first]
+    return total
+
+
+@inlined
+def add(vectors: Vectors, j: int, multiple: float, v: Floats) -> None:
+    """`v += multiple * x_j`"""
+    if vectors.slots[j] >= 0:
+        x = vectors.dense[vectors.slots[j], vectors.first :]
+        for i in range(len(v)):
+            v[i] += multiple * x[i]
+    else:
+        first = np.uint64(vectors.first)
+        for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+            v[vectors.positions[at] - first] += multiple * vectors.values[at]
+
+
+@inlined
+def weighted_dot(vectors: Vectors, j: int, weights: Floats, v: Floats) -> float:
+    """`(weights * x_j) . v`, with whole vectors in view."""
+    total = 0.0
+    if vectors.slots[j] >= 0:
+        x = vectors.dense[vectors.slots[j]]
+        for i in range(len(v)):
+            total += x[i] * weights[i] * v[i]
+    else:
+        for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+            row = vectors.positions[at]
+            total += vectors.values[at] * weights[row] * v[row]
+    return total
+
+
+@inlined
+def add_weighted(vectors: Vectors, j: int, multiple: float, weights: Floats, v: Floats) -> None:
+    """`v += multiple * weights * x_j`, with whole vectors in view."""
+    if vectors.slots[j] >= 0:
+        x = vectors.dense[vectors.slots[j]]
+        for i in range(len(v)):
+            v[i] += multiple * weights[i] * x[i]
+    else:
+        for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+            row = vectors.positions[at]
+            v[row] += multiple * weights[row] * vectors.values[at]
+
+
+@kernel
+def dots(vectors: Vectors, V: Floats, out: Floats) -> None:
+    """`out[k, j] = x_j . V[k]`"""
+    for k in range(len(V)):
+        v = V[k]
+        for j in range(len(vectors.slots)):
+            out[k, j] = dot(vectors, j, v)
+
+
+@kernel
+def combine(vectors: Vectors, C: Floats, out: Floats) -> None:
+    """`out[k] += sum(C[k, j] * x_j)`"""
+    for k in range(len(C)):
+        v = out[k]
+        for j in range(len(vectors.slots)):
+            if C[k, j] != 0:
+                add(vectors, j, C[k, j], v)
+
+
+@kernel
+def square_dots(vectors: Vectors, V: Floats, out: Floats) -> None:
+    """`out[k, j] = x_j**2 . V[k]`"""
+    first = np.uint64(vectors.first)
+    for k in range(len(V)):
+        v = V[k]
+        for j in range(len(vectors.slots)):
+            total = 0.0
+            if vectors.slots[j] >= 0:
+                x = vectors.dense[vectors.slots[j], vectors.first :]
+                for i in range(len(v)):
+                    total += x[i] * (x[i] * v[i])
+            else:
+                for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+                    total += vectors.values[at] ** 2 * v[vectors.positions[at] - first]
+            out[k, j] = total
+
+
+@kernel
+def lane_dots(vectors: Vectors, V: Floats, out: Floats) -> None:
+    """`out[k, j] = x_j . V[:, k]` for sparse vectors: each entry meets `LANES` in a cache line."""
+    first = np.uint64(vectors.first)
+    for j in range(len(vectors.slots)):
+        a = b = c = d = e = f = g = h = 0.0
+        for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+            x, i = vectors.values[at], vectors.positions[at] - first
+            a, b, c, d = a + x * V[i, 0], b + x * V[i, 1], c + x * V[i, 2], d + x * V[i, 3]
+            e, f, g, h = e + x * V[i, 4], f + x * V[i, 5], g + x * V[i, 6], h + x * V[i, 7]
+        totals = (a, b, c, d, e, f, g, h)
+        for k in range(len(out)):
+            out[k, j] = totals[k]
+
+
+@kernel
+def seek(vectors: Vectors, position: int, out: Integers) -> None:
+    """Where each sparse vector's entries reach `position`."""
+    for j in range(len(vectors.slots)):
+        low, high = vectors.starts[j], vectors.stops[j]
+        while low < high:
+            middle = (low + high) // 2
+            if vectors.positions[middle] < position:
+                low = middle + 1
+            else:
+                high = middle
+        out[j] = low
+
+
+@kernel
+def coordinate_sweep(
+    columns: Vectors,
+    coordinates: Integers,
+    diagonal: Floats,
+    coupling: Floats,
+    terms: Floats,
+    w: Floats,
+    moved: Floats,
+) -> float:
+    """Minimise a penalised quadratic in each (output, column) of `coordinates` in turn.
+
+    The rows' Hessians are `diag(diagonal) - outer(diagonal, coupling)`; `coupling` may be empty.
+    A coordinate's `terms` are its gradient at the start, curvature, L1 and L2 strengths, and unit
+    of violation. With `d` the change in eta so far, `moved` holds `diagonal * d` for each output,
+    then `sum(coupling * d)`. Returns the largest violation met.
+    """
+    worst = 0.0
+    shared = moved[-1]
+    for c in range(len(w)):
+        k, j = coordinates[c, 0], coordinates[c, 1]
+        slope, curvature, l1, l2 = terms[c, 0], terms[c, 1], terms[c, 2], terms[c, 3]
+        own = moved[k]
+        slope += dot(columns, j, own)
+        if len(coupling):
+            slope -= weighted_dot(columns, j, diagonal[k], shared)
+        pull = curvature * w[c] - slope
+        best = np.sign(pull) * max(abs(pull) - l1, 0.0) / (curvature + l2)
+        change = best - w[c]
+        if change != 0:
+            w[c] = best
+            worst = max(worst, abs(change) * (curvature + l2) * terms[c, 4])
+            add_weighted(columns, j, change, diagonal[k], own)
+            if len(coupling):
+                add_weighted(columns, j, change, coupling[k], shared)
+    return worst

@@ -1,0 +1,60 @@
+"""Products of the dense or sparse pieces that `Matrix.read` returns."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from taut.arrays import Array2D, Floats
+from taut.matrices.base import BLOCK_ENTRIES, Matrix, cut
+
+# Nanoseconds for one term of a product. They tie where a piece is 4% full.
+_DENSE_TERM, _SPARSE_TERM = 0.008, 5.0
+
+
+def gram_cost(matrix: Matrix, columns: int) -> float:
+    """Of a Gram matrix on `columns` columns, and of its Cholesky factor."""
+    return _cost(matrix, columns, matrix.shape[0])
+
+
+def kernel_cost(matrix: Matrix) -> float:
+    """The same for the rows."""
+    return _cost(matrix, *matrix.shape)
+
+
+def _cost(matrix: Matrix, order: int, length: int) -> float:
+    fullness = matrix.stored / max(matrix.shape[0] * matrix.shape[1], 1)
+    per_term = min(_DENSE_TERM, _SPARSE_TERM * fullness**2)
+    return order**2 * (length * per_term + 0.006 * order + 4) + matrix.stored / 2
+
+
+def dense(piece: Array2D) -> NDArray[Any]:
+    return np.asarray(piece.toarray() if sparse.issparse(piece) else piece)
+
+
+def gram(piece: Array2D, weights: Floats, known: int = 0, dtype: Any = np.float64) -> Floats:
+    """`piece[:, known:].T @ diag(weights) @ piece`, multiplied in `dtype`."""
+    rows, columns = piece.shape
+    if not sparse.issparse(piece):
+        return _dense_gram(piece, weights, known, dtype)
+    if _SPARSE_TERM * piece.nnz**2 <= _DENSE_TERM * (rows * columns) ** 2:
+        left = piece[:, known:] if known else piece
+        return np.asarray((left.T @ (sparse.diags_array(weights) @ piece)).toarray())
+    by_row = sparse.csr_array(piece)
+    chunks = cut(rows, rows // max(BLOCK_ENTRIES // columns, columns))
+    return np.asarray(sum(_dense_gram(dense(by_row[c]), weights[c], known, dtype) for c in chunks))
+
+
+def _dense_gram(piece: NDArray[Any], weights: Floats, known: int, dtype: Any) -> Floats:
+    largest = weights.max(initial=0.0)
+    if largest == weights.min(initial=largest):
+        piece = piece.astype(dtype, copy=False)
+    else:
+        roots = np.sqrt(weights / largest)
+        # Products with denormal numbers are a hundred times slower, and add nothing.
+        roots[roots < np.finfo(dtype).tiny ** 0.25] = 0
+        piece = np.multiply(piece, roots.astype(dtype)[:, None], dtype=dtype)
+    product: Floats = (piece[:, known:].T @ piece).astype(np.float64, copy=False)
+    product *= largest
+    return product

@@ -1,0 +1,98 @@
+"""A user's SciPy sparse array, read by row and, once a solver asks for columns, by column too."""
+
+import threading
+
+import numpy as np
+from scipy import sparse
+
+from taut.arrays import Array2D, Floats
+from taut.errors import InputError
+from taut.matrices import vectors
+from taut.matrices.base import EVERY, Selection, origin_of, row_blocks, typical_rows
+
+_LARGEST_SIDE = 2**31 - 1
+# Keeps a block's predictions and residuals in cache, and a block's work short enough for Ctrl-C.
+ROWS_EACH = 1 << 16
+
+
+class Sparse:
+    is_sparse = True
+
+    def __init__(self, array: Array2D, weights: Floats) -> None:
+        self.shape: tuple[int, int] = array.shape
+        if max(self.shape) > _LARGEST_SIDE:
+            raise InputError(
+                f"X may have up to {_LARGEST_SIDE:,} rows and as many columns, but its shape is "
+                f"{self.shape}. Hash the columns into fewer, or leave out the empty ones."
+            )
+        csr = sparse.csr_array(array.astype(np.float64, copy=False))
+        if not csr.has_canonical_format:
+            csr = csr.copy()
+            csr.sum_duplicates()
+        self.origin = _origin(csr, weights)
+        if self.origin.any():
+            # Only columns that are mostly non-zero have an origin, so this adds few entries.
+            ones = sparse.csr_array(np.ones((self.shape[0], 1)))
+            csr = csr - (ones @ sparse.csr_array(self.origin[None])).sorted_indices()
+        self._csr = csr
+        self._rows = vectors.compressed(csr)
+        self._transposed: tuple[Array2D, vectors.Windows] | None = None
+        self._transposing = threading.Lock()
+
+    @property
+    def stored(self) -> int:
+        return int(self._csr.nnz)
+
+    @property
+    def nbytes(self) -> int:
+        return 12 * self.stored
+
+    @property
+    def product_cost(self) -> float:
+        return 0.6 * self.stored + 2.0 * sum(self.shape)
+
+    def blocks(self, threads: int) -> list[slice]:
+        # Each block returns a number for every column, which must stay small beside its work.
+        rows_to_match = 8 * self.shape[1] * self.shape[0] // max(self.stored, 1)
+        return row_blocks(self, threads, max(ROWS_EACH, rows_to_match))
+
+    def matmul(self, W: Floats, rows: slice) -> Floats:
+        return vectors.sparse_dots(vectors.some(self._rows, rows), W)
+
+    def rmatmul(self, R: Floats, rows: slice) -> Floats:
+        if len(R) <= 2:
+            return vectors.combine(vectors.some(self._rows, rows), R, self.shape[1])
+        return vectors.sparse_dots(self._by_column()[1][rows], R)
+
+    def squares(self, R: Floats, rows: slice) -> Floats:
+        block = vectors.some(self._rows, rows)
+        start, stop = block.starts[0], block.stops[-1]
+        squared = block._replace(
+            starts=block.starts - start,
+            stops=block.stops - start,
+            positions=block.positions[start:stop],
+            values=np.square(block.values[start:stop]),
+        )
+        return vectors.combine(squared, R, self.shape[1])
+
+    def read(self, rows: Selection, columns: Selection) -> Array2D:
+        if columns is EVERY:
+            return self._csr[rows]
+        piece = self._by_column()[0][:, columns]
+        return piece if rows is EVERY else piece[rows]
+
+    def _by_column(self) -> tuple[Array2D, vectors.Windows]:
+        with self._transposing:
+            if self._transposed is None:
+                csc = self._csr.tocsc()
+                self._transposed = csc, vectors.Windows(vectors.compressed(csc))
+            return self._transposed
+
+
+def _origin(csr: Array2D, weights: Floats) -> Floats:
+    sample = csr[typical_rows(weights, columns=1)]
+    columns, counts = np.unique(sample.indices, return_counts=True)
+    mostly_set = columns[2 * counts > sample.shape[0]]
+    origin = np.zeros(csr.shape[1])
+    origin[mostly_set] = origin_of(sample[:, mostly_set].toarray())
+    return origin

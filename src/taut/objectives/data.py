@@ -1,0 +1,88 @@
+"""Rows with their targets and weights, and the pass: a sum over blocks of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from taut import parallel
+from taut.arrays import Floats, Integers
+from taut.matrices.base import BLOCK_ENTRIES, EVERY, Matrix, Selection, row_blocks
+
+
+@dataclass
+class Tally:
+    """Passes over all of X, shared by a fit's folds."""
+
+    passes: list[float] = field(default_factory=list)
+
+    def __int__(self) -> int:
+        return round(sum(self.passes))
+
+
+@dataclass(frozen=True)
+class Data:
+    """`targets` are outputs by rows. A fold is the same rows with other weights."""
+
+    matrix: Matrix
+    targets: Floats
+    weights: Floats
+    tally: Tally = field(default_factory=Tally)
+
+    @cached_property
+    def weighted_rows(self) -> Integers:
+        return np.flatnonzero(self.weights)
+
+    def total(self, function: Callable[[slice], Sequence[Any]]) -> list[Any]:
+        """A pass for products."""
+        self.tally.passes.append(1.0)
+        return parallel.total(function, self.matrix.blocks(parallel.count()))
+
+    def total_of_pieces(
+        self, function: Callable[[Selection], Sequence[Any]], width: int
+    ) -> list[Any]:
+        """A pass that reads the rows which have weight, and makes `width` numbers of each."""
+        count, kept = len(self.weights), self.weighted_rows
+        # A block's Gram matrix costs as much to add up as a few hundred rows do to multiply.
+        rows_each = max(BLOCK_ENTRIES // max(width, 1), min(2 * width, 1024)) * count // len(kept)
+        blocks: Sequence[Selection] = row_blocks(self.matrix, parallel.count(), rows_each)
+        if len(kept) < count:
+            blocks = np.array_split(kept, min(len(blocks), len(kept)))
+        self.tally.passes.append(len(kept) / count)
+        return parallel.total(function, blocks)
+
+    def width_of(self, columns: int) -> int:
+        """The numbers in a row of a piece of `columns` columns, for `total_of_pieces`."""
+        if not self.matrix.is_sparse:
+            return columns
+        return max(self.matrix.stored // (8 * self.matrix.shape[0]), 1)
+
+    def moments(self) -> list[Floats]:
+        """Each column's weighted sum, and sum of squares."""
+
+        def sums(rows: slice) -> tuple[Floats, Floats]:
+            weights = self.weights[None, rows]
+            return self.matrix.rmatmul(weights, rows)[0], self.matrix.squares(weights, rows)[0]
+
+        return self.total(sums)
+
+    def predict(self, raw: Floats, rows: slice) -> Floats:
+        """`raw @ [1, X[rows]].T`, over any leading axes."""
+        flat = raw.reshape(-1, raw.shape[-1])
+        eta = self.matrix.matmul(flat[:, 1:], rows)
+        eta += flat[:, :1]
+        return eta.reshape(*raw.shape[:-1], -1)
+
+    def correlate(self, residuals: Floats, rows: slice) -> tuple[Floats, Floats]:
+        """`residuals @ [1, X[rows]]` in two parts, with the leading axes flattened."""
+        flat = residuals.reshape(-1, residuals.shape[-1])
+        return flat.sum(axis=1, keepdims=True), self.matrix.rmatmul(flat, rows)
+
+    def in_matrix(self, columns: Selection) -> Selection:
+        """The matrix's own columns among `columns`, which start with the intercept."""
+        if isinstance(columns, slice):
+            return EVERY
+        own = columns[1:] - 1
+        return EVERY if np.array_equal(own, np.arange(self.matrix.shape[1])) else own

@@ -1,0 +1,82 @@
+"""Centring and scaling, kept beside the data and applied to coefficients and sums."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from taut.arrays import Floats, Integers
+from taut.matrices.base import EVERY, Selection
+
+# A variance this small beside the mean square is rounding error: the column is constant.
+_CONSTANT = 1e-13
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Solvers see the columns `([1, X] - shift) * scale`, whose root mean squares are `spread`.
+
+    A column that can play no part (a constant one, or the ones without an intercept) has scale
+    and spread zero. Its gradient is then zero, and its coefficient stays exactly zero.
+    """
+
+    shift: Floats
+    scale: Floats
+    spread: Floats
+
+    @cached_property
+    def per_spread(self) -> Floats:
+        return 1 / np.where(self.spread > 0, self.spread, np.inf)
+
+    def on(self, columns: Selection) -> "Scaling":
+        """Some columns, the intercept first."""
+        return Scaling(self.shift[columns], self.scale[columns], self.spread[columns])
+
+    def live(self, outputs: int = 1) -> Integers:
+        """The positions in flattened coefficients that can be non-zero."""
+        return np.flatnonzero(np.tile(self.scale, outputs))
+
+    def raw(self, w: Floats) -> Floats:
+        """The coefficients on `[1, X]` that predict what `w` does."""
+        raw = w * self.scale
+        raw[..., 0] -= raw @ self.shift
+        return raw
+
+    def scaled_sums(self, sums: Floats) -> Floats:
+        """Turn `R @ [1, X]` into the same product with the scaled columns, in place."""
+        for row in sums.reshape(-1, sums.shape[-1]):
+            row -= row[0] * self.shift
+        sums *= self.scale
+        return sums
+
+    def scaled_gram(self, gram: Floats, sums: Floats, rows: Selection = EVERY) -> Floats:
+        """The same for `rows` of the Gram matrix of `[1, X]`, whose first row is `sums`."""
+        half_centred = sums - sums[0] / 2 * self.shift
+        left = np.stack([self.shift[rows], half_centred[rows]], axis=1)
+        gram -= left @ np.stack([half_centred, self.shift])
+        gram *= self.scale
+        gram *= self.scale[rows, None]
+        return gram
+
+
+@dataclass(frozen=True)
+class ScalingRule:
+    """How each training set turns its own moments into a `Scaling`."""
+
+    origin: Floats
+    standardized: bool
+    fit_intercept: bool
+
+    def learn(self, mean: Floats, mean_square: Floats) -> Scaling:
+        """From the weighted moments of the columns, taken around `origin`."""
+        if self.fit_intercept:
+            shift, variance = mean, mean_square - mean**2
+        else:
+            shift, variance = -self.origin, mean_square + self.origin * (2 * mean + self.origin)
+        live = variance > _CONSTANT * mean_square
+        spread = np.sqrt(np.where(live, variance, 1.0))
+        scale = live / spread if self.standardized else live * 1.0
+        ones = float(self.fit_intercept)
+        return Scaling(
+            np.append(0.0, shift), np.append(ones, scale), np.append(ones, spread * scale)
+        )

@@ -1,0 +1,150 @@
+"""Threads for a fit: ours run the row blocks or the folds, while BLAS is held to one.
+
+Work is dealt out in a fixed order, so a thread count always gives the same sums. The calling
+thread takes a share itself, and so sees Ctrl-C between items.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  Loads SciPy's BLAS before the controller looks for it.
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_count = ContextVar("count", default=1)
+_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
+# Below this order a factorisation ends before more BLAS threads would pay for waking.
+_LARGE_ORDER = 700
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="taut")
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasHold:
+    """BLAS's thread count belongs to the process: the last fit to end restores it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = threading.Lock()
+        self.fits = 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.fits == 0:
+                self.limit = _blas().limit(limits=1)
+            self.fits += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.fits -= 1
+            if self.fits == 0:
+                self.limit.restore_original_limits()
+
+
+_hold = _BlasHold()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_hold.reset)
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Let the enclosed work use `n_jobs` threads, or every core."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    token = _count.set(n_jobs or cores or 1)
+    try:
+        with _hold:
+            yield
+    finally:
+        _count.reset(token)
+
+
+def count() -> int:
+    """The threads open to the caller: one, inside work that is already shared out."""
+    return _count.get()
+
+
+def stop_if_cancelled() -> None:
+    """End this thread's share if another share has failed or was interrupted."""
+    cancelled = _cancelled.get()
+    if cancelled is not None and cancelled.is_set():
+        raise CancelledError
+
+
+def _share_out(work: Callable[[Sequence[Item]], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    shares = min(count(), len(items))
+    if shares <= 1:
+        return [work(items)]
+    cancelled = threading.Event()
+
+    def run(share: int) -> Outcome:
+        _count.set(1)
+        _cancelled.set(cancelled)
+        return work(items[share * len(items) // shares : (share + 1) * len(items) // shares])
+
+    try:
+        others = [_pool().submit(copy_context().run, run, share) for share in range(1, shares)]
+        return [copy_context().run(run, 0), *(other.result() for other in others)]
+    finally:
+        cancelled.set()
+
+
+def each(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """`[function(item) for item in items]`, on all threads."""
+
+    def work(share: Sequence[Item]) -> list[Outcome]:
+        outcomes = []
+        for item in share:
+            stop_if_cancelled()
+            outcomes.append(function(item))
+        return outcomes
+
+    return [outcome for share in _share_out(work, items) for outcome in share]
+
+
+def total(function: Callable[[Item], Sequence[Any]], items: Sequence[Item]) -> list[Any]:
+    """Sum `function(item)` field by field, in place: each call must return arrays of its own."""
+
+    def add(terms: Iterator[Sequence[Any]]) -> list[Any]:
+        sums = list(next(terms))
+        for term in terms:
+            stop_if_cancelled()
+            for field, value in enumerate(term):
+                sums[field] += value
+        return sums
+
+    return add(iter(_share_out(lambda share: add(map(function, share)), items)))
+
+
+def factorise(routine: Callable[[Any], Outcome], square: Any) -> Outcome:
+    """Run one of NumPy's LAPACK routines; a large one on all threads, leaving Ctrl-C live."""
+    if len(square) < _LARGE_ORDER or _cancelled.get() is not None:
+        return routine(square)
+    future: Future[Outcome] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(routine(square))
+        except Exception as error:
+            future.set_exception(error)
+
+    with _blas().limit(limits=count()):
+        threading.Thread(target=run, daemon=True).start()
+        return future.result()

@@ -1,0 +1,129 @@
+"""From the user's arrays to objectives that solvers take, and from their answers back."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from taut import losses
+from taut.arrays import Array2D, Floats
+from taut.errors import InputError
+from taut.matrices import as_matrix
+from taut.matrices.base import BLOCK_ENTRIES, cut, origin_of, typical_rows
+from taut.objectives.base import Objective
+from taut.objectives.data import Data
+from taut.objectives.quadratic import Summary
+from taut.objectives.rows import RowObjective
+from taut.objectives.scaling import ScalingRule
+from taut.settings import Settings
+from taut.solvers.base import Solutions
+
+# Squares, and sums of them, must stay within double precision.
+_SMALLEST, _LARGEST = 1e-120, 1e120
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`data.targets` are the user's less `target_origin`, as the matrix is less its own origin."""
+
+    X: Array2D
+    data: Data
+    loss: losses.Loss
+    rule: ScalingRule
+    target_origin: Floats
+
+    @classmethod
+    def of(
+        cls, X: Array2D, targets: Floats, weights: Floats | None, settings: Settings
+    ) -> "Problem":
+        weights = np.ones(X.shape[0]) if weights is None else weights / weights.max()
+        weights /= weights.sum()
+        if not weights.all():
+            _refuse_bad_values(X)
+        loss = losses.named(settings.loss, len(targets))
+        sample = typical_rows(weights, len(targets))
+        origin = np.zeros(len(targets))
+        if loss.quadratic and settings.fit_intercept:
+            origin = origin_of(targets[:, sample].T)
+        if np.abs(targets).max() > _LARGEST or 0 < np.abs(targets).max() < _SMALLEST:
+            raise InputError(_out_of_range("y", np.abs(targets).max()))
+        matrix = as_matrix(X, weights)
+        standardized = (
+            not _mostly_zero(X, weights) if settings.standardize == "auto" else settings.standardize
+        )
+        rule = ScalingRule(matrix.origin, standardized, settings.fit_intercept)
+        return cls(X, Data(matrix, targets - origin[:, None], weights), loss, rule, origin)
+
+    def weighted(self, weights: Floats) -> Data:
+        return replace(self.data, weights=weights)
+
+    def summary(self, data: Data) -> Summary:
+        summary = Summary.of(data)
+        self._check(*summary.moments(), data)
+        return summary
+
+    def row_objective(self, data: Data) -> RowObjective:
+        mean, mean_square = data.moments()
+        self._check(mean, mean_square, data)
+        return RowObjective(self.loss, data, self.rule.learn(mean, mean_square))
+
+    def _check(self, mean: Floats, mean_square: Floats, data: Data) -> None:
+        """A NaN or infinity anywhere reaches its column's moments, so X needs no scan of its own."""
+        too_small = (mean_square < _SMALLEST**2) & (mean != 0)
+        bad = ~(mean_square <= _LARGEST**2) | too_small
+        if bad.any():
+            _refuse_bad_values(self.X)
+            column = int(bad.argmax())
+            values = data.matrix.read(data.weighted_rows, np.array([column]))
+            raise InputError(_out_of_range(f"Column {column} of X", abs(values).max()))
+
+    def in_user_units(self, objective: Objective, batch: Solutions) -> tuple[Floats, Floats]:
+        """A batch's coefficients, on its own columns after the first, and intercepts."""
+        raw = objective.scaling.on(batch.columns).raw(batch.w)
+        coefs = raw[..., 1:]
+        if not self.rule.fit_intercept:
+            return coefs, np.zeros(raw.shape[:-1])
+        intercepts = raw[..., 0] - coefs @ np.append(0, self.rule.origin)[batch.columns][1:]
+        if isinstance(self.loss, losses.Softmax):
+            intercepts -= intercepts.mean(axis=-1, keepdims=True)
+        return coefs, intercepts + self.target_origin
+
+
+def _mostly_zero(X: Array2D, weights: Floats) -> bool:
+    """Whether over 95% of the entries are zero, counting each row by its weight."""
+    # The margin keeps a share of exactly 5% on one side, however its sum was rounded.
+    enough = 0.05 * X.shape[1] * (1 - 1e-9)
+    if sparse.issparse(X):
+        if X.nnz * weights.max() < enough:
+            return True
+        return bool(sparse.csr_array(X, copy=True).count_nonzero(axis=1) @ weights < enough)
+    seen = 0.0
+    for rows in cut(len(X), X.size // (BLOCK_ENTRIES // 8)):
+        seen += np.count_nonzero(X[rows], axis=1) @ weights[rows]
+        if seen >= enough:
+            return False
+    return True
+
+
+def _refuse_bad_values(X: Array2D) -> None:
+    for rows in [slice(0, None)] if sparse.issparse(X) else cut(len(X), X.size // BLOCK_ENTRIES):
+        if sparse.issparse(X):
+            entries = sparse.coo_array(X)
+            bad = ~np.isfinite(entries.data)
+            found = zip(entries.row[bad], entries.col[bad], entries.data[bad], strict=True)
+        else:
+            bad = ~np.isfinite(X[rows])
+            found = zip(*np.nonzero(bad), X[rows][bad], strict=True)
+        if bad.any():
+            row, column, value = min(found)
+            raise InputError(
+                f"X must be finite, but has {'NaN' if np.isnan(value) else 'infinity'} at row "
+                f"{rows.start + row}, column {column}. Fill that value in, or leave out its row."
+            )
+
+
+def _out_of_range(name: str, size: float) -> str:
+    return (
+        f"{name} has values of size {size:.0e}, whose squares cannot be summed; sizes from "
+        f"{_SMALLEST:.0e} to {_LARGEST:.0e} can. Rescale it."
+    )

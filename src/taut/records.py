@@ -1,0 +1,62 @@
+"""What a fit returns. Coefficients here are in the user's units."""
+
+from dataclasses import dataclass
+
+from taut.arrays import Array2D, Floats
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a fit ended.
+
+    `gap` bounds the excess of `objective` over the optimum, relative to the intercept-only
+    objective; without a penalty it is an estimate. `passes` counts reads of all of X.
+    """
+
+    converged: bool
+    gap: float
+    objective: float
+    solver: str
+    passes: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Path:
+    """One model for each alpha, from the largest alpha down.
+
+    `coefs` has a row for each alpha, holding the outputs' coefficients one output after another.
+    It is a CSR array under a sparse penalty, and None in a fitted model's `path_` where dense
+    coefficients would pass 50 MB. `intercepts` has a column for each output, if there are several.
+    """
+
+    alphas: Floats
+    coefs: Array2D | None
+    intercepts: Floats
+    gaps: Floats
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The held-out loss at each alpha, with its standard error."""
+
+    alphas: Floats
+    mean: Floats
+    se: Floats
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The chosen model and how it was found. `coef` is outputs by columns."""
+
+    coef: Floats
+    intercept: Floats
+    alpha: float
+    iterations: int
+    standardized: bool
+    dependent_columns: tuple[int, ...]
+    null_objective: float
+    training_loss: float
+    result: Result
+    path: Path | None
+    curve: Curve | None

@@ -1,0 +1,66 @@
+"""Alphas derived from the data, and the choice among them.
+
+No grid depends on the number of rows, so weights and repeated rows give the same one.
+"""
+
+import numpy as np
+
+from taut.arrays import Floats
+from taut.objectives.base import Objective
+from taut.penalties import ElasticNet
+from taut.records import Curve
+
+# A derived grid ends once a reason to end it has held for this many alphas.
+PATIENCE = 10
+
+
+def first_alpha(objective: Objective, penalty: ElasticNet) -> float:
+    """Where every coefficient is just zero; for ridge, where 0.1% of the loss is explained at most."""
+    gradient, unit = objective.at_start.gradient, penalty.at(1.0)
+    if objective.null_value == 0:
+        return 1.0
+    if penalty.l1_ratio:
+        # The margin covers rounding between this gradient and a solver's own.
+        return float(unit.dual_norm(gradient)) * (1 + 1e-12) or 1.0
+    return 1000 * float(unit.conjugate(gradient)) / objective.null_value or 1.0
+
+
+def path_grid(first: float, penalty: ElasticNet, count: int) -> Floats:
+    return first * np.logspace(0, -3 if penalty.l1_ratio else -8, count)
+
+
+def search_grid(first: float, penalty: ElasticNet) -> Floats:
+    """Far longer than a search will need: columns in their own units can differ by many decades."""
+    per_decade, decades = (25, 16) if penalty.l1_ratio else (10, 32)
+    return np.asarray(first * 10.0 ** (-np.arange(per_decade * decades) / per_decade))
+
+
+def has_turned(curve: Curve) -> bool:
+    """Whether the error has stayed a standard error above its minimum."""
+    best = int(curve.mean.argmin())
+    recent = curve.mean[best + 1 :][-PATIENCE:]
+    return len(recent) == PATIENCE and bool((recent > curve.mean[best] + curve.se[best]).all())
+
+
+def is_level(curve: Curve) -> bool:
+    recent = curve.mean[-PATIENCE:]
+    return bool(np.ptp(recent) <= 1e-4 * recent.min())
+
+
+def is_saturated(losses: Floats, null_value: float) -> bool:
+    """Whether 99.9% of the training deviance has been explained."""
+    return bool((losses[-PATIENCE:] <= 1e-3 * null_value).all())
+
+
+def has_nothing_left(objective: Objective, w: Floats) -> bool:
+    """Whether no column could still help much: if one could, a level curve is only a terrace."""
+    at = objective.evaluate(w)
+    pull = np.abs(at.gradient * objective.scaling.per_spread).max()
+    return bool(pull**2 / 2 <= 1e-4 * at.value)
+
+
+def choose(curve: Curve, rule: str) -> int:
+    """The position of the chosen alpha. A tie, to within rounding, goes to the larger."""
+    best = int(curve.mean.argmin())
+    margin = curve.se[best] if rule == "1se" else 0.0
+    return int((curve.mean <= curve.mean[best] * (1 + 1e-10) + margin).argmax())

@@ -1,0 +1,76 @@
+"""The L1-penalised minimum of a quadratic whose Hessian is written out."""
+
+import numpy as np
+
+from taut import parallel
+from taut.arrays import Floats
+from taut.solvers.active_set_kernel import SOLVED, run_rounds
+
+# Added to the factor's diagonal, relative to the Hessian's, so that dependent columns can enter.
+_DAMPING = 1e-12
+
+
+class ActiveSet:
+    """Keeps its last solution `w` and that solution's factor, so the next problem is cheap.
+
+    `hessian` may be a larger buffer, of which the leading `len(w)` rows and columns count.
+    """
+
+    def __init__(self, hessian: Floats, w: Floats, spread: Floats) -> None:
+        self.w = w.copy()
+        self._factor = np.empty((0, 0))
+        self._order = np.empty(0, np.intp)
+        self._state = np.zeros(2, np.intp)
+        self._factored_ridge = -1.0
+        self.grow(hessian, spread)
+
+    def grow(self, hessian: Floats, spread: Floats) -> None:
+        """Take on new coordinates, at zero."""
+        size, count = len(spread), self._state[0]
+        if len(self._factor) < size:
+            factor, order = np.empty_like(hessian), np.empty(len(hessian), np.intp)
+            factor[:count, :count], order[:count] = (
+                self._factor[:count, :count],
+                self._order[:count],
+            )
+            self._factor, self._order = factor, order
+        self.hessian, self._spread = hessian, spread
+        self.w = np.append(self.w, np.zeros(size - len(self.w)))
+        self._scratch, self._terms = np.empty((7, size)), np.empty((5, size))
+        self._damping = _DAMPING * np.maximum(hessian.diagonal()[:size], 1e-6 * spread**2) + 1e-300
+
+    def minimise(self, linear: Floats, l1: Floats, l2: Floats, slack: Floats, rounds: int) -> int:
+        """Update `w`, until each violation is within `slack`. Returns the rounds taken."""
+        terms, state = self._terms, self._state
+        terms[0], terms[1], terms[2], terms[4] = linear, l1, l2, slack
+        ridge = l2.max()
+        # A factor with a slightly larger ridge term still gives steps that converge quickly.
+        stretch = 1.3 if state[0] > 200 else 1.0
+        if not ridge <= self._factored_ridge <= stretch * ridge:
+            self._refactor(l2)
+            self._factored_ridge = ridge
+        terms[3] = self._damping + (l2 * (self._factored_ridge / ridge) if ridge else 0.0)
+        state[1] = 0
+        per_call = max(20_000_000 // len(self.w) ** 2, 2)
+        while state[1] < rounds:
+            parallel.stop_if_cancelled()
+            until = int(min(state[1] + per_call, rounds))
+            arrays = self.hessian, terms, self.w, self._factor, self._order, state, self._scratch
+            if run_rounds(*arrays, until) == SOLVED:
+                break
+        return int(state[1])
+
+    def _refactor(self, l2: Floats) -> None:
+        # The smallest effects are the likeliest to leave, and the last rows the cheapest to drop.
+        active = np.flatnonzero(self.w)
+        active = active[np.argsort(-np.abs(self.w[active]) * self._spread[active], kind="stable")]
+        block = self.hessian[active].take(active, axis=1)
+        block.flat[:: len(active) + 1] += (l2 + self._damping)[active]
+        try:
+            self._factor[: len(active), : len(active)] = parallel.factorise(
+                np.linalg.cholesky, block.T
+            )
+        except np.linalg.LinAlgError:
+            # These columns are dependent; from zero, the method picks an independent set.
+            self.w[:], active = 0.0, active[:0]
+        self._order[: len(active)], self._state[0] = active, len(active)

@@ -1,0 +1,154 @@
+"""An exact active-set method for `w' H w / 2 - c . w + sum(l1 |w| + l2 w**2 / 2)`.
+
+The non-zero coordinates `order[:count]` have a Cholesky factor `L`, updated in O(count**2) as
+each joins or leaves. A round solves on their signs, stopping to drop any that reaches zero; the
+next admits those that violate optimality. The objective falls in every round.
+
+`L` factors `H + diag(extra)`, where `extra` is at least `l2`, plus a little that keeps dependent
+columns solvable. Each round starts from the true residual, so `extra` does not bias the answer.
+"""
+
+import numpy as np
+
+from taut.arrays import Floats, Integers
+from taut.compiled import kernel
+
+RUNNING, SOLVED = 0, 1
+
+
+@kernel
+def _dot(a: Floats, b: Floats, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def _subtract(v: Floats, multiple: float, x: Floats, count: int) -> None:
+    for i in range(count):
+        v[i] -= multiple * x[i]
+
+
+@kernel
+def _extend(H: Floats, extra: Floats, L: Floats, order: Integers, old: int, count: int) -> None:
+    """Add rows `old:count` to the factor, reading each earlier row once for all of them."""
+    for i in range(count):
+        for new in range(max(i, old), count):
+            rest = H[order[new], order[i]] - _dot(L[new], L[i], i)
+            if new > i:
+                L[new, i] = rest / L[i, i]
+            else:
+                L[i, i] = np.sqrt(max(rest, 0.0) + extra[order[i]])
+
+
+@kernel
+def _drop(L: Floats, order: Integers, y: Floats, turns: Floats, gone: int, count: int) -> None:
+    """Delete row `gone`, and rotate `L` back to a triangle, keeping `L y` the same."""
+    cosines, sines = turns[0], turns[1]
+    for i in range(gone, count - 1):
+        source, row = L[i + 1], L[i]
+        for j in range(gone):
+            row[j] = source[j]
+        carried = source[gone]
+        for j in range(np.uint64(gone), np.uint64(i)):
+            beside = source[j + np.uint64(1)]
+            row[j] = cosines[j] * carried + sines[j] * beside
+            carried = cosines[j] * beside - sines[j] * carried
+        row[i] = np.sqrt(carried * carried + source[i + 1] * source[i + 1])
+        cosines[i], sines[i] = carried / row[i], source[i + 1] / row[i]
+        y[i], y[i + 1] = (
+            cosines[i] * y[i] + sines[i] * y[i + 1],
+            cosines[i] * y[i + 1] - sines[i] * y[i],
+        )
+        order[i] = order[i + 1]
+
+
+@kernel
+def _solve_on_signs(
+    L: Floats, order: Integers, count: int, w: Floats, signs: Floats, scratch: Floats
+) -> int:
+    """Move towards `(L L')^-1 scratch[0]`, dropping what reaches zero. Returns the new count."""
+    y, move = scratch[0], scratch[1]
+    for i in range(count):
+        y[i] = (y[i] - _dot(L[i], y, i)) / L[i, i]
+    while True:
+        for i in range(count):
+            move[i] = y[i]
+        for i in range(count - 1, -1, -1):
+            move[i] /= L[i, i]
+            _subtract(move, move[i], L[i], i)
+        length, blocking = 1.0, -1
+        for i in range(count):
+            if signs[order[i]] * (w[order[i]] + length * move[i]) < 0:
+                length, blocking = -w[order[i]] / move[i], i
+        for i in range(count):
+            w[order[i]] += length * move[i]
+            y[i] *= 1 - length
+        if blocking < 0:
+            return count
+        w[order[blocking]] = 0.0
+        for i in range(count - 1, -1, -1):
+            j = order[i]
+            if signs[j] * move[i] < 0 and signs[j] * w[j] <= 0:
+                w[j] = 0.0
+                _drop(L, order, y, scratch[2:], i, count)
+                count -= 1
+
+
+@kernel
+def run_rounds(
+    H: Floats,
+    terms: Floats,
+    w: Floats,
+    L: Floats,
+    order: Integers,
+    state: Integers,
+    scratch: Floats,
+    until: int,
+) -> int:
+    """Go on until round `until`. `state` is the count of active coordinates, and the round.
+
+    `terms` are `c`, `l1`, `l2`, `extra`, and the violation that each coordinate may keep.
+    """
+    c, l1, l2, extra, slack = terms[0], terms[1], terms[2], terms[3], terms[4]
+    residual, signs, urge = scratch[4], scratch[5], scratch[6]
+    size, previous = len(w), np.inf
+    while True:
+        old = count = state[0]
+        for j in range(size):
+            residual[j] = c[j] - l2[j] * w[j]
+        for i in range(count):
+            _subtract(residual, w[order[i]], H[order[i]], size)
+        for j in range(size):
+            signs[j] = np.sign(w[j] if w[j] != 0 else residual[j]) if l1[j] > 0 else 0.0
+            beyond = abs(residual[j]) - l1[j]
+            urge[j] = beyond * beyond / (H[j, j] + extra[j]) if beyond > slack[j] else 0.0
+            residual[j] -= l1[j] * signs[j]
+        worst = 0.0
+        for i in range(count):
+            worst = max(worst, abs(residual[order[i]]) / slack[order[i]])
+            urge[order[i]] = 0.0
+
+        # At a new alpha most violations vanish once the active coordinates have moved.
+        if worst <= 1 or state[1] > 0:
+            for _ in range(24 + old // 16):
+                best = 0
+                for j in range(size):
+                    if urge[j] > urge[best]:
+                        best = j
+                if urge[best] == 0:
+                    break
+                order[count], urge[best] = best, 0.0
+                count += 1
+        if count == old and (worst <= 1 or worst > 0.95 * previous):
+            return SOLVED
+        if state[1] >= until:
+            return RUNNING
+        if count > old:
+            _extend(H, extra, L, order, old, count)
+        for i in range(count):
+            scratch[0, i] = residual[order[i]]
+        state[0] = _solve_on_signs(L, order, count, w, signs, scratch)
+        state[1] += 1
+        previous = worst if count == old and state[0] == old else np.inf

@@ -1,0 +1,126 @@
+"""What every path solver takes and returns."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from taut.arrays import Booleans, Floats, Integers
+from taut.matrices.base import EVERY, Matrix, Selection
+from taut.objectives.base import Objective
+
+
+class Limits(NamedTuple):
+    """When to stop. A `tol` of zero asks for rounding error."""
+
+    tol: float
+    max_iter: int
+    # The share of the L1 strength by which an optimality condition may be off.
+    violation: float = 0.01
+
+
+class Solutions(NamedTuple):
+    """Models at some alphas, each `w` on `columns` only. A `gap` here is absolute."""
+
+    alphas: Floats
+    columns: Selection
+    w: Floats
+    loss: Floats
+    objective: Floats
+    gap: Floats
+    converged: Booleans
+    steps: Integers
+
+    def at(self, models: Selection) -> "Solutions":
+        alphas, columns, *rest = self
+        return Solutions(alphas[models], columns, *(field[models] for field in rest))  # type: ignore[index]
+
+    def in_full(self, objective: Objective) -> Floats:
+        """The coefficients of every column."""
+        if isinstance(self.columns, slice):
+            return self.w
+        return self.on(np.arange(objective.start.shape[1]))
+
+    def on(self, columns: Selection) -> Floats:
+        """The coefficients on ascending `columns`, which include this batch's own."""
+        if isinstance(columns, slice):
+            return self.w
+        wider = np.zeros((*self.w.shape[:-1], len(columns)))
+        wider[..., np.searchsorted(columns, self.columns)] = self.w
+        return wider
+
+
+def shared_columns(batches: Sequence[Solutions]) -> Selection:
+    """The columns of any of one solver's batches."""
+    listed = [batch.columns for batch in batches if not isinstance(batch.columns, slice)]
+    return np.unique(np.concatenate(listed)) if listed else EVERY
+
+
+def joined(batches: Sequence[Solutions]) -> Solutions:
+    columns = shared_columns(batches)
+    alphas, _, _, *rest = zip(*batches, strict=True)
+    w = np.concatenate([batch.on(columns) for batch in batches])
+    return Solutions(np.concatenate(alphas), columns, w, *map(np.concatenate, rest))
+
+
+class PathSolver(Protocol):
+    """Solves descending alphas, each call going on from where the last one ended."""
+
+    @property
+    def objective(self) -> Objective: ...
+
+    @property
+    def name(self) -> str: ...
+
+    def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]: ...
+
+    def restart(self, alpha: float, w: Floats) -> None:
+        """Go on from this model, given on every column."""
+
+    def release(self, keep: float) -> None:
+        """Free what can be rebuilt, if it takes more than `keep` bytes."""
+
+
+def allowance(matrix: Matrix) -> float:
+    """The bytes that a fit may spend on copies and Gram matrices that only make it faster."""
+    return max(0.6 * matrix.nbytes, 1.8e8)
+
+
+class Trail:
+    """The last few models of a path, from which the next is guessed."""
+
+    def __init__(self, alpha: float, w: Floats, length: int = 3) -> None:
+        self._models = {alpha: w}
+        self._length = length
+
+    @property
+    def latest(self) -> Floats:
+        return self._models[min(self._models)]
+
+    def add(self, alpha: float, w: Floats) -> None:
+        self._models[alpha] = w
+        if len(self._models) > self._length:
+            del self._models[max(self._models)]
+
+    def widen(self, width: int) -> None:
+        """Give every model zeros for new columns."""
+        for alpha, w in self._models.items():
+            self._models[alpha] = np.hstack([w, np.zeros((len(w), width - w.shape[1]))])
+
+    def guess(self, alpha: float, keep_signs: bool) -> Floats:
+        """Extend the last step, in log alpha, at the rate at which steps have been shrinking."""
+        above = sorted(known for known in self._models if known >= alpha)[:3] or [max(self._models)]
+        last = self._models[above[0]]
+        if len(above) < 2 or above[0] == alpha or not np.isfinite(above[1]):
+            return last
+        spans = np.diff(np.log([alpha, *above]))
+        if spans[0] > min(2 * spans[1], 1.0):
+            return last
+        rate = (last - self._models[above[1]]) / spans[1]
+        trend = 1.0
+        if len(above) == 3 and np.isfinite(above[2]):
+            earlier = (self._models[above[1]] - self._models[above[2]]) / spans[2]
+            if size := np.vdot(earlier, earlier):
+                trend = min(np.sqrt(np.vdot(rate, rate) / size), 1.25)
+        guess: Floats = last + trend * spans[0] * rate
+        return np.where(guess * last > 0, guess, 0.0) if keep_signs else guess

@@ -1,0 +1,91 @@
+"""How far a model is from the optimum, from one evaluation.
+
+With `r` the rows' loss gradients, `g = X' r` and the dual point `s r`, the duality gap is
+
+    [loss(eta) + loss*(s r) - s r . eta]  +  [penalty(w) + penalty*(-s g) + s g . w].
+
+The first bracket is at most `(1 - s) * loss`, by convexity of `loss*`, and at most
+`(1 - s)**2 * pearson`. Both come from the pass that gave `g`, so a certificate costs no other.
+
+A dual point must also have no gradient on free columns. Solvers drive that towards zero with the
+rest, and what remains is charged at first order, over a generous distance to the optimum.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from taut.arrays import Booleans, Floats
+from taut.objectives.base import Evaluation
+from taut.objectives.scaling import Scaling
+from taut.penalties import ElasticNet
+from taut.solvers.base import Limits
+
+# A gradient of this size, in units of its column and of the predictions, is rounding error.
+ROUNDING = 1e-14
+_TINY = 1e-150
+
+
+class Certificate(NamedTuple):
+    """`shortfall` is the factor by which the error must still fall: at most one, when certified.
+
+    `noise` is the largest violation of optimality as a multiple of rounding error.
+    """
+
+    objective: Floats
+    gap: Floats
+    shortfall: Floats
+    noise: Floats
+    subgradient: Floats
+
+
+def magnitude(w: Floats, scaling: Scaling, null_value: float) -> Floats:
+    """The size of the numbers that are summed to make predictions and residuals."""
+    effects = w * scaling.spread
+    return np.asarray(
+        np.sqrt(2 * null_value + np.einsum("...kp,...kp->...", effects, effects)) + _TINY
+    )
+
+
+def certify(
+    at: Evaluation, penalty: ElasticNet, scaling: Scaling, null_value: float, limits: Limits
+) -> Certificate:
+    w, gradient, free = at.w, at.gradient, penalty.free
+    penalty_value = penalty.value(w)
+    objective = at.value + penalty_value
+    shrinkage = penalty.dual_shrinkage(gradient)
+    lost = 1 - shrinkage
+    free_gradient, free_w = gradient[..., free], w[..., free]
+    distance = np.abs(free_w) + np.sqrt(2 * null_value) * scaling.per_spread[free]
+    gap = (
+        lost * np.minimum(at.value, lost * at.pearson)
+        + penalty_value
+        + penalty.conjugate(gradient)
+        + shrinkage * np.einsum("...kp,...kp->...", gradient, w)
+        + (
+            np.abs(free_gradient) * distance - shrinkage[..., None, None] * free_gradient * free_w
+        ).sum(axis=(-2, -1))
+    )
+    gap = np.minimum(np.maximum(gap, 0), objective)
+
+    subgradient = penalty.least_subgradient(w, gradient)
+    violation = np.abs(subgradient)
+    noise = (violation * scaling.per_spread).max(axis=(-2, -1))
+    noise = noise / (ROUNDING * magnitude(w, scaling, null_value))
+    if limits.tol == 0:
+        return Certificate(objective, gap, noise, noise, subgradient)
+
+    # A lasso's gap is of first order in the error and far above the excess; with a ridge term it
+    # is of second order and close to it. Both targets leave an excess of about `tol / 100`.
+    shortfall = gap / (limits.tol * null_value + _TINY)
+    if penalty.l1_ratio < 1:
+        shortfall = np.sqrt(100 * shortfall)
+    if penalty.l1_ratio > 0:
+        allowed = limits.violation * penalty.l1_ratio * penalty.alpha
+        shortfall = np.maximum(shortfall, violation.max(axis=(-2, -1)) / allowed)
+    return Certificate(objective, gap, np.minimum(shortfall, noise), noise, subgradient)
+
+
+def is_certified(certificate: Certificate) -> Booleans:
+    """For a model that a solver has finished with; sums over many rows round more than most."""
+    return np.asarray((certificate.shortfall <= 1) | (certificate.noise <= 100))

@@ -1,0 +1,160 @@
+"""Proximal Newton: minimise a quadratic model of the loss plus the penalty, then check the step.
+
+A `Stepper` owns the model. Where its Hessian is dear, it is kept across steps and alphas, and
+the last few gradients correct for its age.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from taut import parallel
+from taut.arrays import Floats
+from taut.objectives.base import Evaluation, Objective
+from taut.penalties import ElasticNet
+from taut.solvers.base import Limits
+from taut.solvers.certificate import Certificate, certify, magnitude
+
+# How much a step on a new Hessian is expected to cut the error by.
+_FRESH_RATE = 0.03
+_SECANTS = 8
+
+
+class Stepper(Protocol):
+    name: str
+
+    @property
+    def refresh_cost(self) -> float:
+        """Nanoseconds for a new Hessian; zero if every step should have one."""
+
+    def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None: ...
+
+    def covers(self, subgradient: Floats) -> bool:
+        """Whether there is a Hessian, on every coordinate that needs to move."""
+
+    def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
+        """Where the model is least, or at least has `reduction` times the error at `w`."""
+
+
+class Iterate(NamedTuple):
+    at: Evaluation
+    certificate: Certificate
+    error: float
+
+
+class Newton:
+    def __init__(self, objective: Objective, stepper: Stepper) -> None:
+        self.objective, self.stepper = objective, stepper
+        # Time lost to the Hessian's age. A new one is bought when this would have paid for it.
+        self._waste = 0.0
+        self._precise = False
+
+    def solve(self, penalty: ElasticNet, w: Floats, limits: Limits) -> tuple[Iterate, int]:
+        """The last iterate from `w`, and the number of steps."""
+        objective, stepper = self.objective, self.stepper
+
+        def visit(w: Floats) -> Iterate:
+            parallel.stop_if_cancelled()
+            at = objective.evaluate(w)
+            certificate = certify(at, penalty, objective.scaling, objective.null_value, limits)
+            error = np.linalg.norm(certificate.subgradient * objective.scaling.per_spread)
+            return Iterate(at, certificate, float(error))
+
+        current = visit(w)
+        past: deque[Iterate] = deque(maxlen=_SECANTS)
+        least_error, idle, slow = current.error, 0, 0
+        for steps in range(limits.max_iter):
+            at, certificate, _ = current
+            if idle >= 4 or self._done(current, penalty, steps):
+                return current, steps
+            fresh = self._waste >= stepper.refresh_cost or not stepper.covers(
+                certificate.subgradient
+            )
+            if fresh:
+                stepper.refresh(at, penalty, self._precise)
+                self._waste = 0.0
+                past.clear()
+
+            reduction = min(0.5 / float(certificate.shortfall), 0.5)
+            reduction = max(reduction, 1e-8 if objective.quadratic else 0.05)
+            target = stepper.step(*_best_on_secants(current, past, penalty), penalty, reduction)
+            blur = 1e-13 * float(magnitude(at.w, objective.scaling, objective.null_value)) ** 2
+            trial = _descend(visit, current, target, penalty, blur, tries=40 if fresh else 1)
+            if trial is None:
+                idle += fresh
+                self._precise |= fresh
+                self._waste = np.inf
+                continue
+
+            rate = max(trial.error / current.error, _FRESH_RATE)
+            self._waste += objective.evaluation_cost * (1 - np.log(rate) / np.log(_FRESH_RATE))
+            slow = (slow + 1 if rate > 0.7 else 0) if fresh else slow
+            self._precise |= slow >= 2
+            gained = certificate.objective - trial.certificate.objective > blur
+            idle = 0 if gained or trial.error < 0.9 * least_error else idle + 1
+            if idle >= 2:
+                self._waste = np.inf
+            least_error = min(least_error, trial.error)
+            if stepper.refresh_cost:
+                past.append(current)
+            current = trial
+        return current, limits.max_iter
+
+    @staticmethod
+    def _done(current: Iterate, penalty: ElasticNet, steps: int) -> bool:
+        at, certificate, _ = current
+        if certificate.shortfall > 1:
+            return False
+        # A column that has only just earned its place is within tolerance at zero, yet belongs in.
+        overdue = penalty.l1_ratio and steps == 0 and certificate.subgradient[at.w == 0].any()
+        return bool(certificate.noise <= 1 or not overdue)
+
+
+def _best_on_secants(
+    current: Iterate, past: Sequence[Iterate], penalty: ElasticNet
+) -> tuple[Floats, Floats]:
+    """The best point in the span of recent steps, and its gradient, both by interpolation.
+
+    Differences of gradients are products with the true Hessian. Stepping on from here makes an old
+    Hessian act as the preconditioner of conjugate gradients.
+    """
+    w, gradient = current.at.w, current.at.gradient
+    if not past:
+        return w, gradient
+    moves = np.array([(old.at.w - w).ravel() for old in past])
+    changes = np.array([(old.at.gradient - gradient).ravel() for old in past])
+    curvature = moves @ (changes + moves * np.broadcast_to(penalty.l2, w.shape).ravel()).T
+    sizes = np.sqrt(np.abs(curvature.diagonal())) + 1e-150
+    values, vectors = np.linalg.eigh((curvature + curvature.T) / (2 * np.outer(sizes, sizes)))
+    # The Hessian drifts between the points, so only well-measured directions are trusted.
+    trusted = values > max(1e-6, -10 * values[0])
+    basis = vectors[:, trusted] / sizes[:, None]
+    slope = moves @ current.certificate.subgradient.ravel()
+    mix = -basis @ ((slope @ basis) / values[trusted])
+    return w + (mix @ moves).reshape(w.shape), gradient + (mix @ changes).reshape(w.shape)
+
+
+def _descend(
+    visit: Callable[[Floats], Iterate],
+    current: Iterate,
+    target: Floats,
+    penalty: ElasticNet,
+    blur: float,
+    tries: int,
+) -> Iterate | None:
+    """Backtrack from `target` until the objective falls, as far as rounding (`blur`) can tell."""
+    at, before = current.at, current.certificate.objective
+    move = target - at.w
+    promised = min(np.vdot(at.gradient, move) + penalty.value(target) - (before - at.value), 0.0)
+    length = 1.0
+    for _ in range(tries):
+        trial = visit(at.w + length * move if length < 1 else target)
+        change = trial.certificate.objective - before
+        if change <= 1e-4 * length * promised + blur:
+            return trial
+        # The minimum of the parabola through what is known, held to a sensible cut.
+        cut = -length * promised / (2 * (change - length * promised))
+        length *= min(cut, 0.5) if cut > 0.1 else 0.1
+    return None

@@ -1,0 +1,134 @@
+"""Ridge paths, for any loss."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+from taut.arrays import Floats
+from taut.matrices.base import EVERY, cut
+from taut.matrices.dense import Dense
+from taut.objectives.base import Objective
+from taut.objectives.data import Data
+from taut.objectives.rows import RowObjective
+from taut.objectives.scaling import Scaling
+from taut.penalties import ElasticNet
+from taut.solvers.base import Limits, Solutions, Trail, joined
+from taut.solvers.certificate import certify, is_certified
+from taut.solvers.newton import Newton
+from taut.solvers.smooth_steps import CholeskyStep, ConjugateGradientStep
+from taut.solvers.spectral import RowSpectrum
+
+
+class NewtonPath:
+    """One alpha after another, each from an extrapolation of the last few."""
+
+    def __init__(self, objective: Objective, penalty: ElasticNet, memory: float) -> None:
+        self.objective, self._penalty = objective, penalty
+        size = len(objective.scaling.live(1 if objective.quadratic else len(objective.start)))
+        # Conjugate gradients take of the order of a hundred products; a Hessian is built a few times.
+        cheap = objective.block_cost(size) <= 60 * objective.evaluation_cost
+        self._factored = size <= 500 or (cheap and 48 * size**2 <= memory)
+        self.restart(np.inf, objective.start)
+        self.release(0)
+
+    @property
+    def name(self) -> str:
+        if self.objective.quadratic:
+            return "normal equations" if self._factored else ConjugateGradientStep.name
+        return f"Newton, {self._newton.stepper.name}"
+
+    def restart(self, alpha: float, w: Floats) -> None:
+        self._trail = Trail(alpha, w)
+
+    def release(self, keep: float) -> None:
+        if keep < (16 * self.objective.start.size**2 if self._factored else 1):
+            stepper = CholeskyStep if self._factored else ConjugateGradientStep
+            self._newton = Newton(self.objective, stepper(self.objective))
+
+    def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
+        for alpha in alphas:
+            guess = self._trail.guess(alpha, keep_signs=False)
+            (at, proof, _), steps = self._newton.solve(self._penalty.at(alpha), guess, limits)
+            self._trail.add(alpha, at.w)
+            fields = at.value, proof.objective, proof.gap, is_certified(proof), steps
+            yield Solutions(np.array([alpha]), EVERY, at.w[None], *map(np.atleast_1d, fields))
+
+
+class Proposer(Protocol):
+    name: str
+
+    def propose(self, alphas: Floats) -> Floats:
+        """Models that are optimal, unless rounding has spoilt them."""
+
+
+class DirectPath:
+    """Certify what a factorisation proposes, and let Newton mend any model that falls short."""
+
+    def __init__(self, proposer: Proposer, mender: NewtonPath, penalty: ElasticNet) -> None:
+        self.proposer, self._mender, self._penalty = proposer, mender, penalty
+        self.objective, self.name = mender.objective, proposer.name
+        self._restarted = False
+
+    def restart(self, alpha: float, w: Floats) -> None:
+        self._mender.restart(alpha, w)
+        self._restarted = alpha < np.inf
+
+    def release(self, keep: float) -> None:
+        self._mender.release(keep)
+
+    def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
+        if self._restarted:
+            yield from self._mender.solve(alphas, limits)
+            return
+        objective = self.objective
+        for span in cut(len(alphas), -(-len(alphas) * objective.start.size // 700_000)):
+            at = objective.evaluate(self.proposer.propose(alphas[span]))
+            proof = certify(
+                at, self._penalty.at(alphas[span]), objective.scaling, objective.null_value, limits
+            )
+            steps = np.ones(len(at.w), np.intp)
+            batch = Solutions(
+                alphas[span],
+                EVERY,
+                at.w,
+                at.value,
+                proof.objective,
+                proof.gap,
+                proof.shortfall <= 1,
+                steps,
+            )
+            if batch.converged.all():
+                yield batch
+                continue
+            for i, alpha in enumerate(batch.alphas):
+                if batch.objective[i] <= objective.null_value:
+                    self._mender.restart(alpha, at.w[i])
+                one = batch.at(slice(i, i + 1))
+                yield from [one] if batch.converged[i] else self._mender.solve(one.alphas, limits)
+
+
+class RotatedProposer:
+    """Ridge is the same in any orthonormal basis, and the rows span one of few dimensions."""
+
+    name = "Newton in the span of the rows"
+
+    def __init__(self, spectrum: RowSpectrum, limits: Limits, memory: float) -> None:
+        whole, (values, vectors) = spectrum.objective, spectrum.eigen
+        kept = np.flatnonzero(values[:-1] if spectrum.lift else values)
+        lengths = np.sqrt(values[kept])
+        self._spectrum, self._to_duals = spectrum, (vectors[:, kept] / lengths).T
+        self._limits = limits._replace(tol=limits.tol / 2)
+
+        weights, ones = whole.data.weights[spectrum.rows], whole.scaling.scale[0]
+        matrix = Dense(vectors[:, kept] * lengths / spectrum.roots[:, None], weights)
+        data = Data(matrix, whole.data.targets[:, spectrum.rows], weights)
+        scaling = Scaling(
+            np.append(0, -matrix.origin), np.append(ones, lengths > 0), np.append(ones, lengths)
+        )
+        ridge = ElasticNet(1.0, 0.0, np.append(0.0, lengths > 0))
+        self._path = NewtonPath(RowObjective(whole.loss, data, scaling), ridge, memory)
+
+    def propose(self, alphas: Floats) -> Floats:
+        W = joined(list(self._path.solve(alphas, self._limits))).w
+        return self._spectrum.coefficients(W[..., 1:] @ self._to_duals, W[..., 0])

@@ -1,0 +1,136 @@
+"""Newton steps under a ridge penalty: by a Cholesky factor, or by conjugate gradients."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from taut import parallel
+from taut.arrays import Floats, Integers
+from taut.objectives.base import Evaluation, Hessian, Objective
+from taut.penalties import ElasticNet
+
+
+def model_hessian(
+    objective: Objective, at: Evaluation, coordinates: Integers, precise: bool
+) -> Floats:
+    """A Hessian block that only proposes steps, so single precision will do where it pays."""
+    scaling = objective.scaling
+    units = scaling.spread[scaling.scale > 0] / scaling.scale[scaling.scale > 0]
+    in_range = units.min(initial=1) > 1e-6 and units.max(initial=1) < 1e9
+    single = in_range and not precise and objective.block_cost(len(coordinates)) > 1e6
+    dtype: Any = np.float32 if single and not objective.quadratic else np.float64
+    block = objective.hessian(at).block(coordinates, dtype)
+    # Lift the diagonal above the rounding error, which could make the block indefinite.
+    block.flat[:: len(block) + 1] *= 1 + 20 * float(np.finfo(dtype).eps)
+    return block
+
+
+class CholeskyStep:
+    """For few columns. The outputs of a quadratic loss share one factor."""
+
+    name = "cholesky"
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        self._coupled = 1 if objective.quadratic else len(objective.start)
+        self._live = objective.scaling.live(self._coupled)
+        self._hessian: Floats | None = None
+        self._alpha = np.inf
+
+    @property
+    def refresh_cost(self) -> float:
+        return (
+            0.0 if self._objective.quadratic else 0.5 * self._objective.block_cost(len(self._live))
+        )
+
+    def covers(self, subgradient: Floats) -> bool:
+        return self._hessian is not None
+
+    def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
+        if self._hessian is None or not self._objective.quadratic:
+            self._hessian = model_hessian(self._objective, at, self._live, precise)
+            self._alpha = np.inf
+
+    def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
+        stretch = 1.7 if len(self._live) > 300 and self.refresh_cost else 1.0
+        if not penalty.alpha <= self._alpha <= stretch * penalty.alpha:
+            self._factorise(penalty)
+        slope = (gradient + penalty.l2 * w).reshape(len(w) // self._coupled, -1)
+        move = np.zeros_like(slope)
+        move[:, self._live] = cho_solve(
+            (self._upper, False), slope[:, self._live].T, check_finite=False
+        ).T
+        return w - move.reshape(w.shape)
+
+    def _factorise(self, penalty: ElasticNet) -> None:
+        assert self._hessian is not None
+        ridge = np.tile(penalty.l2.ravel(), self._coupled)[self._live]
+        spread = np.tile(self._objective.scaling.spread, self._coupled)[self._live]
+        lift = np.maximum(self._hessian.diagonal(), 1e-6 * spread**2)
+        # Softmax intercepts, and dependent columns under a tiny alpha, leave it singular.
+        for damping in (1e-14 if self._coupled == 1 else 1e-10, 1e-11, 1e-8, 1e-5, 1e-2, 10.0):
+            system = self._hessian.copy()
+            system.flat[:: len(system) + 1] += ridge + damping * lift
+            try:
+                self._upper = parallel.factorise(np.linalg.cholesky, system.T).T
+            except np.linalg.LinAlgError:
+                continue
+            self._alpha = float(penalty.alpha)
+            return
+        raise FloatingPointError("The Hessian is not finite.")
+
+
+class ConjugateGradientStep:
+    """For many columns: it needs only products with the Hessian."""
+
+    name = "conjugate gradients"
+    refresh_cost = 0.0
+    _hessian: Hessian
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+
+    def covers(self, subgradient: Floats) -> bool:
+        return False
+
+    def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
+        self._hessian = self._objective.hessian(at)
+
+    def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
+        diagonal = self._hessian.diagonal() + penalty.l2
+        scales = 1 / np.where(diagonal > 0, diagonal, np.inf)
+        slope = gradient + penalty.l2 * w
+        return w - conjugate_gradients(
+            lambda v: self._hessian.times(v) + penalty.l2 * v, slope, scales, reduction
+        )
+
+
+def conjugate_gradients(
+    times: Callable[[Floats], Floats],
+    right: Floats,
+    scales: Floats,
+    reduction: float,
+    limit: int = 500,
+) -> Floats:
+    """Solve `times(x) = right` with a diagonal preconditioner. Where that is zero, so is `x`."""
+    x, residual = np.zeros_like(right), right.copy()
+    direction = scales * residual
+    size = np.vdot(residual, direction)
+    goal = reduction**2 * size
+    for _ in range(limit):
+        if size <= goal:
+            break
+        parallel.stop_if_cancelled()
+        image = times(direction)
+        curvature = np.vdot(direction, image)
+        if curvature <= 0:
+            break
+        x += size / curvature * direction
+        residual -= size / curvature * image
+        scaled = scales * residual
+        size, previous = np.vdot(residual, scaled), size
+        direction *= size / previous
+        direction += scaled
+    return x

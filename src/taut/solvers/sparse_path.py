@@ -1,0 +1,208 @@
+"""Lasso and elastic-net paths."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from taut.arrays import Booleans, Floats, Integers
+from taut.matrices.base import EVERY
+from taut.objectives.base import Evaluation
+from taut.objectives.quadratic import Quadratic
+from taut.objectives.rows import RowObjective
+from taut.penalties import ElasticNet
+from taut.solvers.active_set import ActiveSet
+from taut.solvers.base import Limits, Solutions
+from taut.solvers.certificate import certify, is_certified
+from taut.solvers.working_set import WorkingSet, solve_on_gram
+
+# Far below the last alpha, most columns look as if they would enter; steps of this ratio do not.
+_LONGEST_STEP = 0.6
+_ALPHAS_PER_PASS = 8
+# A column joins the working set when its gradient is forecast to come this close to entering.
+_NEAR = 0.9
+
+
+def _with_stepping_stones(start: float, alphas: Floats) -> tuple[Floats, Booleans]:
+    """`alphas` with others filled into the long steps, and which were asked for."""
+    route: list[float] = []
+    for alpha in alphas:
+        above = min(route[-1], start) if route else start
+        if alpha < _LONGEST_STEP * above:
+            count = min(int(np.log(alpha / above) / np.log(_LONGEST_STEP)), 60)
+            route.extend(np.geomspace(above, alpha, count + 2)[1:-1])
+        route.append(alpha)
+    return np.array(route), np.isin(route, alphas)
+
+
+class GramPath:
+    """Squared loss on the Gram matrix of every column."""
+
+    name = "active set on the Gram matrix"
+
+    def __init__(self, objective: Quadratic, penalty: ElasticNet) -> None:
+        self.objective, self._penalty = objective, penalty
+        self.restart(float(penalty.at(1.0).dual_norm(objective.slope)), objective.start)
+
+    def restart(self, alpha: float, w: Floats) -> None:
+        self._alpha = alpha
+        self._active = ActiveSet(self.objective.gram, w[0], self.objective.scaling.spread)
+
+    def release(self, keep: float) -> None:
+        """The Gram matrix is the data, and the factor is no larger."""
+
+    def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
+        objective, scaling = self.objective, self.objective.scaling
+        route, wanted = _with_stepping_stones(self._alpha, alphas)
+        W, steps = np.empty((len(route), *objective.start.shape)), np.empty(len(route), np.intp)
+        for i, alpha in enumerate(route):
+            penalty = self._penalty.at(alpha)
+            steps[i] = solve_on_gram(
+                self._active, objective, objective.slope[0], scaling.spread, penalty, limits
+            )
+            W[i] = self._active.w
+        self._alpha = min(self._alpha, route[-1])
+        at = objective.evaluate(W[wanted])
+        proof = certify(at, self._penalty.at(alphas), scaling, objective.null_value, limits)
+        yield Solutions(
+            alphas,
+            EVERY,
+            at.w,
+            at.value,
+            proof.objective,
+            proof.gap,
+            is_certified(proof),
+            steps[wanted],
+        )
+
+
+class WorkingSetPath:
+    """Solve several alphas on a working set, then check them all in one pass over X."""
+
+    def __init__(self, objective: RowObjective, penalty: ElasticNet) -> None:
+        self.objective, self._penalty = objective, penalty
+        self._exact = False
+        self.restart(np.inf, objective.start)
+
+    @property
+    def name(self) -> str:
+        method = "" if self.objective.quadratic else "proximal Newton, "
+        return f"{method}{self._working.name} on working sets"
+
+    def restart(self, alpha: float, w: Floats) -> None:
+        at = self.objective.at_start if w is self.objective.start else self.objective.evaluate(w)
+        if alpha == np.inf:
+            alpha = float(self._penalty.at(1.0).dual_norm(at.gradient))
+        # The last certified alpha, its gradient, and how the gradient was changing with alpha.
+        self._alpha, self._gradient = alpha, at.gradient
+        self._drift: Floats | float = 0.0
+        self._working = WorkingSet(self.objective, alpha or np.inf, w, self._exact)
+        self._last = self._working.columns, w[:, self._working.columns]
+
+    def release(self, keep: float) -> None:
+        if self._working.nbytes > keep:
+            self._rebuild()
+
+    def _rebuild(self) -> None:
+        columns, w = self._last
+        full = np.zeros_like(self.objective.start)
+        full[:, columns] = w
+        self._working = WorkingSet(self.objective, self._alpha or np.inf, full, self._exact)
+
+    def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
+        if limits.tol < 1e-6 and not self._exact:
+            self._exact = True
+            self._rebuild()
+        route, wanted = _with_stepping_stones(self._alpha, alphas)
+        rough = Limits(max(limits.tol, 0.03), limits.max_iter, violation=0.1)
+        # Aiming a little inside the limits leaves room for the working copy's rounding.
+        inner = limits._replace(tol=0.9 * limits.tol, violation=0.9 * limits.violation)
+        missed, spent = np.empty(0, np.intp), 0
+        while len(route):
+            working = self._working
+            count, new = self._plan(route[:_ALPHAS_PER_PASS], missed)
+            working.grow(new)
+            penalty = self._penalty.on(working.columns)
+            models, steps = zip(
+                *(
+                    working.solve(penalty.at(alpha), inner if asked else rough)
+                    for alpha, asked in zip(route[:count], wanted, strict=False)
+                ),
+                strict=True,
+            )
+            at = working.evaluate_whole(np.array(models))
+            batch, violators = self._check(at, route[:count], np.array(steps), limits)
+            batch.steps[0] += spent
+
+            # A model stands if it is certified, or if nothing that could be changed would help.
+            stands = batch.converged | ~wanted[:count] | (batch.steps >= limits.max_iter)
+            if not len(violators) and self._exact:
+                stands[:] = True
+            done = count if stands.all() else int(stands.argmin())
+            spent = 0 if done == count else int(batch.steps[done]) + 1
+            missed = violators
+            if done:
+                self._advance(at, route, done)
+                if wanted[:done].any():
+                    yield batch.at(np.flatnonzero(wanted[:done]))
+            if done < count and not len(violators):
+                self._exact = True
+                self._rebuild()
+            elif done == count and len(working.columns) > 1000 + 4 * np.count_nonzero(at.w[-1]):
+                self._rebuild()
+            route, wanted = route[done:], wanted[done:]
+
+    def _near_entering(self, gradient: Floats, alpha: float) -> Integers:
+        """Columns outside the working set whose `gradient` is close to their L1 strength."""
+        near = (np.abs(gradient) > _NEAR * self._penalty.at(alpha).l1).any(axis=0)
+        near[self._working.columns] = False
+        return np.flatnonzero(near)
+
+    def _plan(self, alphas: Floats, missed: Integers) -> tuple[int, Integers]:
+        """How many of `alphas` to solve before the next pass, and the columns to add for them."""
+        room = max(len(self._working.columns), 250)
+        count = len(alphas)
+        while True:
+            alpha = alphas[count - 1]
+            forecast = self._gradient + min(alpha - self._alpha, 0) * self._drift
+            new = self._near_entering(forecast, alpha)
+            if len(new) <= room or count == 1:
+                break
+            count = (count + 1) // 2 if count > 2 else 1
+        if len(new) > room:
+            new = new[np.argpartition(-np.abs(forecast[:, new]).max(axis=0), room)[:room]]
+        return count, np.union1d(new, np.setdiff1d(missed, self._working.columns))
+
+    def _check(
+        self, at: Evaluation, alphas: Floats, steps: Integers, limits: Limits
+    ) -> tuple[Solutions, Integers]:
+        """Certify on the working set and the violators outside it: no other column adds to a gap."""
+        columns, unit = self._working.columns, self._penalty.at(1.0).l1[0]
+        beyond = np.zeros(len(unit))
+        for alpha, gradient in zip(alphas, at.gradient, strict=True):
+            for output in gradient:
+                np.maximum(beyond, np.abs(output) / alpha, out=beyond)
+        beyond -= unit
+        beyond[columns] = 0
+        violators = np.flatnonzero(beyond > 0)
+        relevant = np.concatenate([columns, violators])
+        w = np.concatenate([at.w, np.zeros((*at.w.shape[:-1], len(violators)))], axis=-1)
+        narrow = Evaluation(w, at.value, at.gradient.take(relevant, axis=-1), at.pearson)
+        penalty, scaling = (
+            self._penalty.on(relevant).at(alphas),
+            self.objective.scaling.on(relevant),
+        )
+        proof = certify(narrow, penalty, scaling, self.objective.null_value, limits)
+        batch = Solutions(
+            alphas, columns, at.w, at.value, proof.objective, proof.gap, is_certified(proof), steps
+        )
+        return batch, violators[np.argsort(-beyond[violators])[: max(len(columns), 250)]]
+
+    def _advance(self, at: Evaluation, alphas: Floats, done: int) -> None:
+        alpha, gradient = min(alphas[done - 1], self._alpha), at.gradient[done - 1].copy()
+        before, earlier = (
+            (alphas[done - 3], at.gradient[done - 3]) if done > 2 else (self._alpha, self._gradient)
+        )
+        if alpha < 0.99 * before:
+            self._drift = (gradient - earlier) / (alpha - before)
+        self._alpha, self._gradient = alpha, gradient
+        self._last = self._working.columns, at.w[done - 1]

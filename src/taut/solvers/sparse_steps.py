@@ -1,0 +1,145 @@
+"""Newton steps under an L1 penalty: on a Gram block, or by coordinate descent on the columns."""
+
+import numpy as np
+
+from taut import parallel
+from taut.arrays import Floats
+from taut.matrices.extract import Extract
+from taut.matrices.kernels import coordinate_sweep
+from taut.objectives.base import Evaluation
+from taut.objectives.rows import RowObjective
+from taut.penalties import ElasticNet
+from taut.solvers.active_set import ActiveSet
+from taut.solvers.smooth_steps import conjugate_gradients, model_hessian
+
+_SWEEPS = 25
+
+
+def _in_play(w: Floats, gradient: Floats, penalty: ElasticNet, share: float) -> Floats:
+    """Coordinates that are non-zero, or whose gradient has reached `share` of the L1 strength."""
+    return np.asarray((w != 0) | (np.abs(gradient) >= share * penalty.l1))
+
+
+class GramStep:
+    name = "active set"
+
+    def __init__(self, objective: RowObjective) -> None:
+        self._objective = objective
+        self._covered = np.zeros(objective.start.shape, bool)
+
+    @property
+    def refresh_cost(self) -> float:
+        return 0.5 * self._objective.block_cost(int(self._covered.sum()))
+
+    def covers(self, subgradient: Floats) -> bool:
+        return not subgradient[~self._covered].any()
+
+    def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
+        scaling = self._objective.scaling
+        # A column is in the working set for one class, and of no interest to most others.
+        share = 0.7 if len(at.w) > 1 else 0.0
+        self._covered = _in_play(at.w, at.gradient, penalty, share) & (scaling.scale > 0)
+        hessian = model_hessian(self._objective, at, np.flatnonzero(self._covered), precise)
+        self._active = ActiveSet(hessian, at.w[self._covered], self._pick(scaling.spread))
+
+    def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
+        active, pick = self._active, self._pick
+        spread = pick(self._objective.scaling.spread)
+        error = np.abs(pick(penalty.least_subgradient(w, gradient)) / spread).max()
+        linear = active.hessian @ pick(w) - pick(gradient)
+        slack = (0.02 * reduction * error + 1e-150) * spread
+        active.minimise(linear, pick(penalty.l1), pick(penalty.l2), slack, rounds=100)
+        target = np.zeros_like(w)
+        target[self._covered] = active.w
+        return target
+
+    def _pick(self, values: Floats) -> Floats:
+        return np.broadcast_to(values, self._covered.shape)[self._covered]
+
+
+class CoordinateStep:
+    """Sweeps in the units of the stored columns; the intercept absorbs their means.
+
+    Sweeps find the signs quickly but creep along correlated directions, which conjugate gradients
+    on those signs then finish.
+    """
+
+    name = "coordinate descent"
+    refresh_cost = 0.0
+
+    def __init__(self, objective: RowObjective, extract: Extract) -> None:
+        self._objective, self._extract = objective, extract
+        self._curvature: Floats | None = None
+        self.sweeps = 0
+
+    def covers(self, subgradient: Floats) -> bool:
+        return False
+
+    def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
+        if self._curvature is not None and self._objective.quadratic:
+            return
+        self._hessian = self._objective.hessian(at)
+        own, data = self._hessian.own, self._objective.data
+        (squares,) = data.total(lambda rows: (data.matrix.squares(own[:, rows], rows),))
+        self._curvature = np.column_stack([own.sum(axis=1), squares]) + 1e-12
+
+    def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
+        target, settled = self._sweep(w, gradient, penalty, reduction)
+        return target if settled else self._on_signs(w, gradient, target, penalty)
+
+    def _sweep(
+        self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float
+    ) -> tuple[Floats, bool]:
+        assert self._curvature is not None
+        scaling, (diagonal, coupling) = self._objective.scaling, self._hessian.per_row
+        playing = _in_play(w, gradient, penalty, 0.9) & (scaling.scale > 0)
+        # Backwards, so that every sweep ends with the intercepts at their best.
+        columns, outputs = (index[::-1] for index in np.nonzero(playing.T))
+        scale, raw = scaling.scale[columns], scaling.raw(w)
+        terms = np.column_stack(
+            [
+                gradient[outputs, columns] / scale + scaling.shift[columns] * gradient[outputs, 0],
+                self._curvature[outputs, columns],
+                penalty.l1[0, columns] / scale,
+                penalty.l2[0, columns] / scale**2,
+                scale * (columns > 0),
+            ]
+        )
+        goal = reduction * np.abs(penalty.least_subgradient(w, gradient)[:, 1:]).max(initial=0)
+        values, moved = raw[outputs, columns], np.zeros((len(w) + 1, diagonal.shape[1]))
+        coordinates = np.column_stack([outputs, columns])
+        coupling = np.empty((0, 0)) if coupling is None else coupling
+        settled = False
+        for _ in range(_SWEEPS):
+            parallel.stop_if_cancelled()
+            self.sweeps += 1
+            stored = self._extract.columns.whole
+            worst = coordinate_sweep(stored, coordinates, diagonal, coupling, terms, values, moved)
+            if settled := worst <= 2 * goal:
+                break
+        raw[outputs, columns] = values
+        raw[:, 0] += raw @ scaling.shift
+        return raw / np.where(scaling.scale > 0, scaling.scale, np.inf), settled
+
+    def _on_signs(self, w: Floats, gradient: Floats, swept: Floats, penalty: ElasticNet) -> Floats:
+        times = self._hessian.times
+        gradient = gradient + times(swept - w)
+        diagonal = self._hessian.diagonal() + penalty.l2
+        scales = 1 / np.where((swept != 0) & (diagonal > 0), diagonal, np.inf)
+
+        def product(v: Floats) -> Floats:
+            self.sweeps += 1
+            return times(v) + penalty.l2 * v
+
+        move = conjugate_gradients(
+            product, penalty.least_subgradient(swept, gradient), scales, 0.03, 100
+        )
+        for length in 0.3 ** np.arange(6):
+            trial: Floats = swept - length * move
+            trial[(trial * swept < 0) & (penalty.l1 > 0)] = 0
+            change = trial - swept
+            if np.vdot(gradient + times(change) / 2, change) < penalty.value(swept) - penalty.value(
+                trial
+            ):
+                return trial
+        return swept

@@ -1,0 +1,194 @@
+"""No penalty: Newton's method with the minimum-norm step, which copes with dependent columns."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import cho_solve, lapack
+
+from taut import parallel
+from taut.arrays import Floats, Integers
+from taut.errors import InputError
+from taut.matrices.base import EVERY
+from taut.objectives.base import Evaluation, Hessian
+from taut.objectives.rows import RowObjective
+from taut.solvers.base import Limits, Solutions
+from taut.solvers.certificate import ROUNDING, magnitude
+from taut.solvers.smooth_steps import conjugate_gradients
+from taut.solvers.spectral import RowSpectrum
+
+# Eigenvalues of a correlation matrix: below the first, a Gram matrix has too few digits of one;
+# below the second, so has X itself, and the columns are dependent.
+_BLURRED, _DEPENDENT = 1e-9, 1e-25
+
+
+class PseudoInverse:
+    """Of a Hessian, on `coupled` outputs at a time. `null` spans what it cannot see."""
+
+    def __init__(self, objective: RowObjective, hessian: Hessian, coupled: int) -> None:
+        self._objective, self._hessian, self._coupled = objective, hessian, coupled
+        self._live = objective.scaling.live(coupled)
+        self._units = np.tile(objective.scaling.spread, coupled)[self._live]
+        block = hessian.block(self._live) / np.outer(self._units, self._units)
+        # Softmax is blind to adding the same to every class; curvature there keeps sums at zero.
+        self._pinning = block.diagonal().max(initial=0) * (coupled > 1) / coupled
+        block += np.kron(np.full((coupled, coupled), self._pinning), np.eye(len(block) // coupled))
+        self.null: Floats = np.empty((len(block), 0))
+        self._upper = self._root = None
+        upper, failed = lapack.dpotrf(block)
+        if not failed and (
+            not len(block) or lapack.dpocon(upper, np.abs(block).sum(axis=0).max())[0] > _BLURRED
+        ):
+            self._upper = upper
+        else:
+            self._decompose(block)
+
+    def _decompose(self, block: Floats) -> None:
+        """Measure the weak directions again, by products with the rows, which square nothing."""
+        values, vectors = parallel.factorise(np.linalg.eigh, block)
+        clear = values > _BLURRED * values[-1]
+        root, weak = vectors[:, clear] / np.sqrt(values[clear]), vectors[:, ~clear]
+        for _ in range(2):
+            weak -= root @ (root.T @ self._times(weak))
+        small, turns = np.linalg.eigh(weak.T @ self._times(weak))
+        real = small > max(_DEPENDENT * values[-1], 1e-15 * small.max(initial=0))
+        weak = weak @ turns
+        self._root = np.hstack([root, weak[:, real] / np.sqrt(small[real])])
+        self.null = weak[:, ~real]
+        # Rounding error here would be magnified wherever the columns' units differ widely.
+        self.null[np.linalg.norm(self.null, axis=1) < 1e-9] = 0
+        self._unseen = np.linalg.qr(self.null / self._units[:, None])[0]
+
+    def _times(self, directions: Floats) -> Floats:
+        images = np.empty_like(directions)
+        for start in range(0, directions.shape[1], 16):
+            some = directions[:, start : start + 16].T
+            stack = np.zeros((len(some), self._coupled * self._objective.start.shape[1]))
+            stack[:, self._live] = some / self._units
+            image = self._hessian.times(stack.reshape(len(some), self._coupled, -1))
+            pinned = np.tile(some.reshape(len(some), self._coupled, -1).sum(axis=1), self._coupled)
+            image = image.reshape(len(some), -1)[:, self._live] / self._units
+            images[:, start : start + 16] = (image + self._pinning * pinned).T
+        return images
+
+    def solve(self, gradient: Floats) -> Floats:
+        flat = gradient.reshape(len(gradient) // self._coupled, -1)
+        right, move = (flat[:, self._live] / self._units).T, np.zeros_like(flat)
+        if self._root is not None:
+            solved = self._root @ (self._root.T @ right) / self._units[:, None]
+            move[:, self._live] = (solved - self._unseen @ (self._unseen.T @ solved)).T
+        elif len(right):
+            move[:, self._live] = cho_solve((self._upper, False), right).T / self._units
+        return move.reshape(gradient.shape)
+
+    @property
+    def dependent_columns(self) -> Integers:
+        involved = self._live[np.linalg.norm(self.null, axis=1) > 1e-6]
+        columns = np.unique(involved % self._objective.start.shape[1])
+        return columns[columns > 0] - 1
+
+
+class Unpenalised:
+    """The gap is estimated by the Newton decrement, `g' H^+ g / 2`.
+
+    Where neither the columns' nor the rows' Gram matrix fits, steps are by conjugate gradients.
+    Without a preconditioner these stay in the span of the rows, and so reach the minimum norm too.
+    """
+
+    def __init__(self, objective: RowObjective, memory: float) -> None:
+        self.objective = objective
+        self._coupled = 1 if objective.quadratic else len(objective.start)
+        self._w = objective.start
+        self._inverse: PseudoInverse | None = None
+        size, rows = len(objective.scaling.live(self._coupled)), len(objective.data.weighted_rows)
+        self._factored = size <= 500 or (
+            size <= self._coupled * rows and 40 * size**2 <= max(memory, 7e8)
+        )
+        self._dual = objective.quadratic and not self._factored and 40 * rows**2 <= max(memory, 7e8)
+        method = "normal equations" if self._factored else "conjugate gradients"
+        self.name = RowSpectrum.name if self._dual else method
+        if not objective.quadratic:
+            self.name = "Newton, cholesky" if self._factored else "Newton, conjugate gradients"
+
+    @property
+    def dependent_columns(self) -> tuple[int, ...]:
+        return tuple(self._inverse.dependent_columns.tolist()) if self._inverse else ()
+
+    def restart(self, alpha: float, w: Floats) -> None:
+        self._w = w
+
+    def release(self, keep: float) -> None:
+        """There is one alpha, and so no pause in which to free anything."""
+
+    def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
+        objective, scaling = self.objective, self.objective.scaling
+        if self._dual and self._w is objective.start:
+            self._w = RowSpectrum(objective).propose(alphas)[0]
+        at = objective.evaluate(self._w)
+        # With a factor, more digits cost a step or two, and they tell separable classes apart.
+        goal = (0.0 if self._factored else limits.tol / 1000) * objective.null_value
+        gap, steps = np.inf, 0
+        while True:
+            move = -self._newton_step(at)
+            gap, previous = max(-float(np.vdot(at.gradient, move)) / 2, 0.0), gap
+            size = float(magnitude(at.w, scaling, objective.null_value))
+            resting = np.abs(move * scaling.spread).max() <= ROUNDING * size
+            blurred = gap <= 1e-14 * size**2 and gap > previous / 2
+            self._refuse_if_separable(at, move, gap)
+            if resting or blurred or gap <= goal or steps == limits.max_iter:
+                break
+            trial = self._descend(at, move, gap, blur=1e-13 * size**2)
+            if trial is None:
+                break
+            at, steps = trial, steps + 1
+        self._w = at.w
+        converged = resting or gap <= max(limits.tol / 100 * objective.null_value, 1e-24 * size**2)
+        fields = at.value, at.value, min(gap, at.value), converged, steps
+        yield Solutions(alphas, EVERY, at.w[None], *map(np.atleast_1d, fields))
+
+    def _newton_step(self, at: Evaluation) -> Floats:
+        objective = self.objective
+        if not self._factored:
+            # The intercept is outside the norm, so it alone may be put on the columns' scale.
+            scales = np.ones_like(at.w)
+            scales[:, 0] = (objective.scaling.spread[1:] ** 2).max()
+            noise = ROUNDING * magnitude(at.w, objective.scaling, objective.null_value)
+            if np.abs(at.gradient * objective.scaling.per_spread).max() <= noise:
+                return np.zeros_like(at.w)
+            reduction = 1e-5 if objective.quadratic else 1e-2
+            return conjugate_gradients(objective.hessian(at).times, at.gradient, scales, reduction)
+        if self._inverse is None or not objective.quadratic:
+            one = objective.output(0) if objective.quadratic and len(at.w) > 1 else objective
+            first = at if one is objective else one.at_start
+            self._inverse = PseudoInverse(one, one.hessian(first), self._coupled)
+        return self._inverse.solve(at.gradient)
+
+    def _descend(self, at: Evaluation, move: Floats, gap: float, blur: float) -> Evaluation | None:
+        for length in 0.5 ** np.arange(40):
+            trial = self.objective.evaluate(at.w + length * move)
+            if trial.value <= at.value - 1e-4 * length * gap + blur:
+                return trial
+        return None
+
+    def _refuse_if_separable(self, at: Evaluation, move: Floats, gap: float) -> None:
+        """A direction that helps some rows and hurts none proves that there is no optimum.
+
+        If every row can be got right, the model itself becomes one. If only some can, the Newton
+        step does: it stays long while the gain from it vanishes.
+        """
+        objective, data = self.objective, self.objective.data
+        assert at.eta is not None
+        if objective.loss.margins(data.targets[:, :1], at.eta[:, :1]) is None:
+            return
+        directions = [at.eta]
+        if gap < 1e-6 * objective.null_value:
+            directions.append(data.predict(objective.raw(move), slice(0, len(data.weights))))
+        for eta in directions:
+            margins = objective.loss.margins(data.targets, eta)
+            assert margins is not None
+            margins = margins[:, data.weighted_rows]
+            if margins.max() > 0.1 and margins.min() >= -1e-9 * min(margins.max(), 10):
+                raise InputError(
+                    "The classes are separable: a linear rule gets some or all of the rows right "
+                    "with certainty, so without a penalty the coefficients grow without end. "
+                    'Use a penalty, such as penalty="ridge".'
+                )
