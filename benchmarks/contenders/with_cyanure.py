@@ -1,0 +1,27 @@
+"""cyanure minimises the mean loss plus `lambda_1` times `|w|` or `w**2 / 2`: alpha again."""
+
+import numpy as np
+from cyanure.estimators import Classifier
+from scipy import sparse
+
+from problem import Fit, Problem
+
+
+def logistic(problem: Problem, tol: float, solver: str = "auto", threads: int = -1) -> Fit:
+    X = sparse.csr_matrix(problem.X) if sparse.issparse(problem.X) else problem.X
+    model = Classifier(
+        loss="logistic",
+        penalty="l1" if problem.penalty == "lasso" else "l2",
+        solver=solver,
+        tol=tol,
+        max_iter=5_000,
+        warm_start=len(problem.alphas) > 1,
+        n_threads=threads,
+        verbose=False,
+    )
+    coefs, intercepts = [], []
+    for alpha in problem.alphas:
+        model.set_params(lambda_1=alpha).fit(X, problem.y)
+        coefs.append(model.coef_.flatten())
+        intercepts.append(model.intercept_.item())
+    return Fit(problem.alphas, np.array(coefs), np.array(intercepts))

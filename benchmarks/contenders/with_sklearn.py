@@ -1,0 +1,73 @@
+"""scikit-learn's lasso alpha is ours; its ridge alpha is `n * alpha`, its C `1 / (n * alpha)`."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.model_selection import PredefinedSplit
+
+from problem import Fit, Problem
+
+MAX_ITER = 1_000_000
+
+
+def lasso_path(problem: Problem, tol: float, precompute: bool = False) -> Fit:
+    # lasso_path fits no intercept, so the columns are centred for it, as Lasso does.
+    means, y = problem.X.mean(axis=0), problem.y - problem.y.mean()
+    options: dict[str, Any]
+    if sparse.issparse(problem.X):
+        X = problem.X.tocsc()
+        options = {"precompute": False, "X_offset": means, "X_scale": np.ones_like(means)}
+    elif precompute:
+        # Handing over the Gram matrix, unchecked, spares it a column-major copy.
+        X = problem.X - means
+        options = {"precompute": X.T @ X, "Xy": X.T @ y, "check_input": False}
+    else:
+        X = np.subtract(problem.X, means, order="F")
+        options = {"precompute": False, "check_input": False}
+    alphas, coefs, _ = linear_model.lasso_path(
+        X, y, alphas=problem.alphas, tol=tol, max_iter=MAX_ITER, copy_X=False, **options
+    )
+    return Fit(alphas, coefs.T, problem.y.mean() - means @ coefs)
+
+
+def lasso_cv(problem: Problem, tol: float, jobs: int) -> Fit:
+    folds = PredefinedSplit(problem.fold_of_row)
+    model = linear_model.LassoCV(
+        alphas=problem.alphas, cv=folds, tol=tol, max_iter=MAX_ITER, n_jobs=jobs
+    ).fit(problem.X, problem.y)
+    return Fit.single(model.alpha_, model.coef_, model.intercept_, chosen=True)
+
+
+def ridge_cv(problem: Problem, gcv_mode: str) -> Fit:
+    rows = len(problem.y)
+    model = linear_model.RidgeCV(rows * problem.alphas, gcv_mode=gcv_mode).fit(problem.X, problem.y)
+    return Fit.single(model.alpha_ / rows, model.coef_, model.intercept_, chosen=True)
+
+
+def least_squares(problem: Problem) -> Fit:
+    model = linear_model.LinearRegression().fit(problem.X, problem.y)
+    return Fit.single(0.0, model.coef_, model.intercept_)
+
+
+def least_squares_by_cholesky(problem: Problem) -> Fit:
+    model = linear_model.Ridge(alpha=0.0, solver="cholesky").fit(problem.X, problem.y)
+    return Fit.single(0.0, model.coef_, model.intercept_)
+
+
+def logistic(problem: Problem, tol: float, **options: Any) -> Fit:
+    model = linear_model.LogisticRegression(
+        l1_ratio=1.0 if problem.penalty == "lasso" else 0.0,
+        tol=tol,
+        max_iter=MAX_ITER,
+        warm_start=True,
+        random_state=0,
+        **options,
+    )
+    coefs, intercepts = [], []
+    for alpha in problem.alphas:
+        model.set_params(C=1 / (len(problem.y) * alpha)).fit(problem.X, problem.y)
+        coefs.append(model.coef_.flatten())
+        intercepts.append(model.intercept_.item())
+    return Fit(problem.alphas, np.array(coefs), np.array(intercepts))

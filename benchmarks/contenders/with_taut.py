@@ -1,0 +1,63 @@
+"""taut, through its public API at its default accuracy."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+import taut
+from problem import Fit, Problem
+
+
+def path(problem: Problem) -> Fit:
+    result = taut.path(
+        problem.X,
+        problem.y,
+        loss=problem.loss,
+        penalty=problem.penalty,
+        alphas=problem.alphas,
+        standardize=False,
+    )
+    return Fit(result.alphas, result.coefs, result.intercepts)
+
+
+def single(problem: Problem) -> Fit:
+    alpha = float(problem.alphas[0])
+    strength = {} if problem.penalty == "none" else {"alpha": alpha}
+    model = _fit(problem, standardize=False, **strength)
+    return Fit.single(alpha, model.coef_, model.intercept_)
+
+
+def k_fold(problem: Problem) -> Fit:
+    return _choose(problem, cv=problem.fold_of_row)
+
+
+def leave_one_out(problem: Problem) -> Fit:
+    return _choose(problem, cv="loo")
+
+
+def default_path(problem: Problem, stride: int = 1) -> None:
+    problem = _thinned(problem, stride)
+    taut.path(problem.X, problem.y, loss=problem.loss, penalty=problem.penalty)
+
+
+def default_cv(problem: Problem, stride: int = 1) -> None:
+    _fit(_thinned(problem, stride))
+
+
+def _thinned(problem: Problem, stride: int) -> Problem:
+    """Every `stride`-th row and column; at 1, the same arrays and no copy."""
+    thinned = copy(problem)
+    thinned.X = np.ascontiguousarray(problem.X[::stride, ::stride])
+    thinned.y = np.ascontiguousarray(problem.y[::stride])
+    return thinned
+
+
+def _choose(problem: Problem, cv: str | np.ndarray) -> Fit:
+    model = _fit(problem, alpha=problem.alphas, cv=cv, standardize=False)
+    return Fit.single(model.alpha_, model.coef_, model.intercept_, chosen=True)
+
+
+def _fit(problem: Problem, **parameters: Any) -> Any:
+    estimator = taut.Classifier if problem.loss == "logistic" else taut.Regressor
+    return estimator(penalty=problem.penalty, **parameters).fit(problem.X, problem.y)

@@ -1,0 +1,66 @@
+"""Each peer in each setting that might be its fastest."""
+
+from contenders import Contender
+
+ADELIE = Contender("adelie, 1 thread", "with_adelie.path", {"threads": 1}, -7, blas_threads=1)
+ADELIE_2 = Contender("adelie, 2 threads", "with_adelie.path", {"threads": 2}, -7)
+GLMNET = Contender("glmnet", "with_glmnet.path", {}, -6)
+GLMNET_COVARIANCE = Contender("glmnet, covariance", "with_glmnet.path", {"covariance": True}, -6)
+GLMNET_NAIVE = Contender("glmnet, naive", "with_glmnet.path", {"covariance": False}, -6)
+GLMNET_BOUND = Contender(
+    "glmnet, modified Newton", "with_glmnet.path", {"modified_newton": True}, -6
+)
+SKLEARN = Contender("scikit-learn", "with_sklearn.lasso_path", {}, -3)
+SKLEARN_GRAM = Contender("scikit-learn, Gram", "with_sklearn.lasso_path", {"precompute": True}, -3)
+
+ADELIE_CV = Contender("adelie, folds in parallel", "with_adelie.k_fold", {}, -7)
+GLMNET_CV = Contender("glmnet, folds in parallel", "with_glmnet.k_fold", {}, -6)
+LASSO_CV = Contender("LassoCV", "with_sklearn.lasso_cv", {"jobs": 1}, -2)
+LASSO_CV_PARALLEL = Contender("LassoCV, all cores", "with_sklearn.lasso_cv", {"jobs": -1}, -2)
+
+RIDGE_CV = Contender("RidgeCV", "with_sklearn.ridge_cv", {"gcv_mode": "auto"})
+RIDGE_CV_SVD = Contender("RidgeCV, svd", "with_sklearn.ridge_cv", {"gcv_mode": "svd"})
+LINEAR_REGRESSION = Contender("LinearRegression", "with_sklearn.least_squares")
+RIDGE_AT_ZERO = Contender("Ridge(0), cholesky", "with_sklearn.least_squares_by_cholesky")
+EXACT_RIDGE = Contender("closed form", "exact.ridge_path")
+
+
+def sklearn_logistic(
+    solver: str, first_exponent: int, blas_threads: int | None = None, **options: object
+) -> Contender:
+    details = [f"{key}={value}" for key, value in options.items()]
+    if blas_threads:
+        details.append(f"{blas_threads} BLAS thread")
+    name = ", ".join([f"scikit-learn {solver}", *details])
+    options = {"solver": solver, **options}
+    return Contender(name, "with_sklearn.logistic", options, first_exponent, blas_threads)
+
+
+def cyanure(solver: str, first_exponent: int, threads: int = -1) -> Contender:
+    name = f"cyanure {solver}" + (", 1 thread" if threads == 1 else "")
+    options: dict[str, object] = {"solver": solver, "threads": threads}
+    return Contender(name, "with_cyanure.logistic", options, first_exponent)
+
+
+# liblinear penalises the intercept; a large scaling makes that penalty small.
+L1_LOGISTIC_ONE_ALPHA_AT_A_TIME = (
+    sklearn_logistic("liblinear", -1, intercept_scaling=100),
+    sklearn_logistic("saga", -1),
+    cyanure("auto", -1),
+)
+NEWTON_CG = sklearn_logistic("newton-cg", -5)
+NEWTON_CHOLESKY = sklearn_logistic("newton-cholesky", -3)
+L2_LOGISTIC = (
+    sklearn_logistic("liblinear", -1, dual=True),
+    cyanure("auto", -3),
+    cyanure("auto", -3, threads=1),
+    cyanure("miso", -3),
+    cyanure("catalyst-miso", -3),
+    NEWTON_CG,
+    sklearn_logistic("newton-cg", -5, blas_threads=1),
+    sklearn_logistic("lbfgs", -5),
+    sklearn_logistic("lbfgs", -5, blas_threads=1),
+    sklearn_logistic("liblinear", -3, intercept_scaling=10),
+    sklearn_logistic("sag", -2),
+    sklearn_logistic("saga", -2),
+)

@@ -1,0 +1,92 @@
+"""The jobs, their peers and their targets."""
+
+from dataclasses import dataclass, replace
+
+import peers
+from contenders import Contender
+from problem import Loss, Task
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int
+    job: str
+    task: Task
+    taut: Contender
+    peers: tuple[Contender, ...]  # likely winner first: its time limits the others'
+    reference: Contender | None  # run once, untimed and tight; None if there is no objective
+    target: float
+    floor: Contender | None = None
+
+
+def _tight(peer: Contender, tol: float) -> Contender:
+    return replace(peer, options={**peer.options, "tol": tol})
+
+
+def _lasso(workload: str, loss: Loss = "squared") -> Task:
+    last_over_first = {"wide": 1e-2, "tall": 1e-4, "shirts": 1e-3, "text": 1e-2, "small": 1e-4}
+    return Task(workload, loss, "lasso", last_over_first=last_over_first[workload])
+
+
+def _ridge_grid(workload: str) -> Task:
+    return Task(workload, "squared", "ridge", first_alpha=1e3, last_over_first=1e-8)
+
+
+PATH = Contender("taut", "with_taut.path")
+SINGLE = Contender("taut", "with_taut.single")
+K_FOLD = Contender("taut", "with_taut.k_fold")
+LEAVE_ONE_OUT = Contender("taut", "with_taut.leave_one_out")
+COLUMN_GRAM = Contender("X.T @ X", "floors.column_gram")
+ROW_GRAM = Contender("X @ X.T", "floors.row_gram")
+
+ADELIE_FIRST = (peers.ADELIE_2, peers.ADELIE, peers.GLMNET)
+GLMNET_FIRST = (peers.GLMNET, peers.ADELIE_2, peers.ADELIE)
+GRAM_FIRST = (
+    *(peers.SKLEARN_GRAM, peers.GLMNET_COVARIANCE, peers.GLMNET_NAIVE),
+    *(peers.ADELIE_2, peers.ADELIE),
+)
+OTHER_L1_LOGISTIC = (peers.GLMNET_BOUND, *peers.L1_LOGISTIC_ONE_ALPHA_AT_A_TIME)
+RIDGE_CVS = (peers.RIDGE_CV, peers.RIDGE_CV_SVD)
+
+TIGHT_ADELIE = _tight(peers.ADELIE_2, 1e-12)
+TIGHT_GLMNET = _tight(peers.GLMNET, 1e-11)
+TIGHT_GRAM = _tight(peers.SKLEARN_GRAM, 1e-9)
+TIGHT_NEWTON = _tight(peers.NEWTON_CG, 1e-10)
+
+# fmt: off
+ROWS = {row.number: row for row in (
+    Row(1, "lasso path, wide", _lasso("wide"), PATH,
+        (*ADELIE_FIRST, peers.SKLEARN), TIGHT_ADELIE, target=2),
+    Row(2, "lasso path, tall", _lasso("tall"), PATH,
+        GRAM_FIRST, TIGHT_GRAM, target=2, floor=COLUMN_GRAM),
+    Row(3, "lasso path, shirts", _lasso("shirts"), PATH,
+        GRAM_FIRST, TIGHT_GRAM, target=2, floor=COLUMN_GRAM),
+    Row(4, "lasso path, text", _lasso("text"), PATH,
+        (*GLMNET_FIRST, peers.SKLEARN), TIGHT_GLMNET, target=4),
+    Row(5, "L1 logistic path, wide", _lasso("wide", "logistic"), PATH,
+        ADELIE_FIRST + OTHER_L1_LOGISTIC, TIGHT_ADELIE, target=2),
+    Row(6, "L1 logistic path, tall", _lasso("tall", "logistic"), PATH,
+        ADELIE_FIRST + OTHER_L1_LOGISTIC, TIGHT_ADELIE, target=3),
+    Row(7, "L1 logistic path, shirts", _lasso("shirts", "logistic"), PATH,
+        ADELIE_FIRST + OTHER_L1_LOGISTIC, TIGHT_ADELIE, target=4),
+    Row(8, "L1 logistic path, text", _lasso("text", "logistic"), PATH,
+        GLMNET_FIRST + OTHER_L1_LOGISTIC, TIGHT_GLMNET, target=3),
+    Row(9, "10-fold lasso CV, wide", _lasso("wide"), K_FOLD,
+        (peers.ADELIE_CV, peers.GLMNET_CV, peers.LASSO_CV_PARALLEL), TIGHT_ADELIE, target=3),
+    Row(10, "10-fold lasso CV, tall", _lasso("tall"), K_FOLD,
+        (peers.LASSO_CV_PARALLEL, peers.LASSO_CV, peers.GLMNET_CV, peers.ADELIE_CV), TIGHT_GRAM,
+        target=10),
+    Row(11, "ridge, leave-one-out, tall", _ridge_grid("tall"), LEAVE_ONE_OUT,
+        RIDGE_CVS, peers.EXACT_RIDGE, target=20),
+    Row(12, "ridge, leave-one-out, wide", _ridge_grid("wide"), LEAVE_ONE_OUT,
+        RIDGE_CVS, peers.EXACT_RIDGE, target=2, floor=ROW_GRAM),
+    Row(13, "L2 logistic, text", Task("text", "logistic", "ridge", first_alpha=1e-6), SINGLE,
+        peers.L2_LOGISTIC, TIGHT_NEWTON, target=2),
+    Row(14, "L2 logistic, shirts", Task("shirts", "logistic", "ridge", first_alpha=1e-4), SINGLE,
+        (peers.NEWTON_CHOLESKY, *peers.L2_LOGISTIC), TIGHT_NEWTON, target=2),
+    Row(15, "least squares, tall", Task("tall", "squared", "none", first_alpha=0.0), SINGLE,
+        (peers.LINEAR_REGRESSION, peers.RIDGE_AT_ZERO), peers.EXACT_RIDGE, target=4),
+    Row(24, "lasso path, 400 x 60", _lasso("small"), PATH,
+        (*GRAM_FIRST, peers.SKLEARN), TIGHT_GRAM, target=1),
+)}
+# fmt: on

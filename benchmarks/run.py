@@ -1,0 +1,84 @@
+"""Time taut against the fastest peer on each job, and print a Markdown table of ratios."""
+
+import argparse
+import sys
+
+import machine
+import memory_check
+import peer_environment
+import table
+from errors import SetupError
+from process import ContenderError
+from race import Plan, race
+from rows import ROWS
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "rows",
+        nargs="*",
+        metavar="ROW",
+        help="row numbers (default: all); or `memory`, then any words that narrow its cases",
+    )
+    parser.add_argument(
+        "--only",
+        choices=("taut", "peers"),
+        help="time one side; with `taut`, the peers' times are those of an earlier run",
+    )
+    parser.add_argument(
+        "--all-peers", action="store_true", help="also run peers that were over 3x slower"
+    )
+    parser.add_argument(
+        "--recalibrate", action="store_true", help="search for every peer's tolerance again"
+    )
+    arguments = parser.parse_args()
+    known = [str(number) for number in ROWS]
+    unknown = [row for row in arguments.rows if row not in known]
+    if unknown and arguments.rows[0] != "memory":
+        parser.error(f"no row {unknown[0]}; choose from {' '.join(known)}, or memory")
+    return arguments
+
+
+def compare(numbers: list[int], plan: Plan) -> bool:
+    """Print the table of ratios; return whether taut ran, and accurately, on every row."""
+    if plan.run_peers:
+        peer_environment.ensure_installed()
+    outcomes, all_ran = [], True
+    for number in numbers:
+        log(f"{number}. {ROWS[number].job}")
+        try:
+            outcomes.append(race(ROWS[number], plan, lambda r: log(table.progress_line(r))))
+        except (SetupError, ContenderError) as error:
+            log(f"  not run: {error}")
+            all_ran = False
+    print(table.ratios(outcomes))
+    return all_ran and not {"FAILED", "INACCURATE"} & set(map(table.verdict, outcomes))
+
+
+def log(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    print(machine.description(), flush=True)
+    plan = Plan(
+        run_taut=arguments.only != "peers",
+        run_peers=arguments.only != "taut",
+        all_peers=arguments.all_peers,
+        recalibrate=arguments.recalibrate,
+    )
+    try:
+        if arguments.rows[:1] == ["memory"]:
+            succeeded = memory_check.check(arguments.rows[1:])
+        else:
+            succeeded = compare([int(row) for row in arguments.rows] or list(ROWS), plan)
+    except SetupError as error:
+        log(str(error))
+        return 2
+    return 0 if succeeded else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

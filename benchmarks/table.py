@@ -1,0 +1,95 @@
+"""Results as text: a line per contender, and the Markdown table of ratios."""
+
+import math
+from collections.abc import Iterable
+
+from judge import TAUT_LIMIT
+from measure import Result
+from race import Outcome
+
+FLOOR_ALLOWANCE = 1.3
+HEADINGS = (
+    *("#", "Job", "Fastest peer", "Peer, s", "Tolerance", "taut, s", "Ratio", "Target"),
+    *("Floor, s", "Accuracy", "Peak MB, taut / peer", "Verdict"),
+)
+
+
+def markdown_header(headings: tuple[str, ...]) -> str:
+    return markdown_line(headings) + "\n" + "|---" * len(headings) + "|"
+
+
+def markdown_line(cells: Iterable[object]) -> str:
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def ratios(outcomes: list[Outcome]) -> str:
+    return "\n".join([markdown_header(HEADINGS), *(markdown_line(_cells(o)) for o in outcomes)])
+
+
+def progress_line(result: Result) -> str:
+    details = [
+        result.failure or f"{result.seconds:.3g} s",
+        "" if result.exponent is None else f"tol {_tolerance(result)}",
+        "" if math.isnan(result.excess) else f"excess {result.excess:.1e}",
+        "" if result.chosen is None else f"chose alpha #{result.chosen}",
+        "" if math.isnan(result.peak_bytes) else f"{_megabytes(result)} MB",
+    ]
+    return f"  {_name(result)}: {', '.join(filter(None, details))}"
+
+
+def verdict(outcome: Outcome) -> str:
+    taut, peer, floor = outcome.taut, outcome.fastest_peer, outcome.floor
+    if taut is None:
+        return ""
+    if taut.failure:
+        return "FAILED"
+    if taut.excess > TAUT_LIMIT:
+        return "INACCURATE"
+    if peer and peer.seconds >= outcome.row.target * taut.seconds:
+        return "met"
+    if floor and not floor.failure and taut.seconds <= FLOOR_ALLOWANCE * floor.seconds:
+        return "met (floor)"
+    if peer is None:
+        return "no peer"
+    return "ahead" if taut.seconds < peer.seconds else "behind"
+
+
+def _cells(outcome: Outcome) -> tuple[object, ...]:
+    row, peer, floor = outcome.row, outcome.fastest_peer, outcome.floor
+    taut = outcome.taut if outcome.taut and not outcome.taut.failure else None
+    return (
+        row.number,
+        row.job,
+        _name(peer) if peer else "",
+        f"{peer.seconds:.3g}" if peer else "",
+        _tolerance(peer) if peer else "",
+        f"{taut.seconds:.3g}" if taut else "",
+        f"{peer.seconds / taut.seconds:.2f}x" if peer and taut else "",
+        f"{row.target:g}x",
+        f"{floor.seconds:.3g} (`{floor.name}`)" if floor and not floor.failure else "",
+        _accuracy(taut, peer) if taut else "",
+        f"{_megabytes(taut)} / {_megabytes(peer)}",
+        verdict(outcome),
+    )
+
+
+def _accuracy(taut: Result, peer: Result | None) -> str:
+    if math.isnan(taut.excess):
+        return ""
+    if peer and taut.chosen != peer.chosen:
+        return f"{taut.excess:.1e}; chose alpha #{taut.chosen}, the peer #{peer.chosen}"
+    return f"{taut.excess:.1e}"
+
+
+def _name(result: Result) -> str:
+    return f"{result.name} (earlier run)" if result.is_cached else result.name
+
+
+def _tolerance(result: Result) -> str:
+    return "direct" if result.exponent is None else f"1e{result.exponent}"
+
+
+def _megabytes(result: Result | None) -> str:
+    if result is None or math.isnan(result.peak_bytes):
+        return "-"
+    return f"{result.peak_bytes / 1e6:.0f}"

@@ -1,0 +1,86 @@
+"""The benchmark data, built once and cached: `X, y = load("wide")`.
+
+`X` is row-major or CSR. `y` is the regression target, and `y > 0` gives the class labels.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+import public_data
+from folders import DATA
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
+Data: TypeAlias = tuple[Matrix, np.ndarray]
+
+TRUE_WEIGHTS = 50
+SIGNAL_TO_NOISE = 3
+
+
+def synthetic(rows: int, columns: int, rho: float, dtype: str = "float64") -> Data:
+    """Gaussian columns with correlation `rho**|i-j|` and a few true weights of +1 or -1."""
+    random = np.random.default_rng(0)
+    by_column = random.standard_normal((columns, rows))
+    for j in range(1, columns):
+        by_column[j] = rho * by_column[j - 1] + np.sqrt(1 - rho**2) * by_column[j]
+    support = random.choice(columns, TRUE_WEIGHTS, replace=False)
+    signal = random.choice([-1.0, 1.0], TRUE_WEIGHTS) @ by_column[support]
+    noise = random.standard_normal(rows) * np.sqrt(signal.var() / SIGNAL_TO_NOISE)
+    return np.ascontiguousarray(by_column.T, dtype=dtype), signal + noise
+
+
+def shirts() -> Data:
+    t_shirt, shirt = 0, 6
+    pixels, classes = public_data.fashion_mnist()
+    kept = np.isin(classes, [t_shirt, shirt])
+    return pixels[kept] / 255, np.where(classes[kept] == shirt, 1.0, -1.0)
+
+
+def text() -> Data:
+    # Imported here so that loading cached data leaves scikit-learn out of the process.
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    reviews, positive = public_data.imdb()
+    X = sparse.csr_array(TfidfVectorizer(ngram_range=(1, 2), min_df=2).fit_transform(reviews))
+    X.sort_indices()
+    return X, np.where(positive, 1.0, -1.0)
+
+
+BUILDERS: dict[str, Callable[[], Data]] = {
+    "wide": partial(synthetic, 1_000, 20_000, rho=0.5),
+    "tall": partial(synthetic, 200_000, 200, rho=0.7),
+    "small": partial(synthetic, 400, 60, rho=0.5),
+    "shirts": shirts,
+    "text": text,
+    # With "tall", these are the 320 MB matrices of the memory check.
+    "tall32": partial(synthetic, 400_000, 200, rho=0.7, dtype="float32"),
+    "wide64": partial(synthetic, 2_000, 20_000, rho=0.5),
+    "wide32": partial(synthetic, 2_000, 40_000, rho=0.5, dtype="float32"),
+}
+
+
+def ensure_cached(name: str) -> None:
+    folder = DATA / name
+    if folder.exists():
+        return
+    X, y = BUILDERS[name]()
+    # Renamed when complete, so that an interrupted build is never taken for a cache.
+    unfinished = folder.with_suffix(".unfinished")
+    unfinished.mkdir(parents=True, exist_ok=True)
+    if isinstance(X, np.ndarray):
+        np.save(unfinished / "X.npy", X)
+    else:
+        sparse.save_npz(unfinished / "X.npz", X, compressed=False)
+    np.save(unfinished / "y.npy", y)
+    unfinished.rename(folder)
+
+
+def load(name: str) -> Data:
+    ensure_cached(name)
+    folder = DATA / name
+    dense_file = folder / "X.npy"
+    X = np.load(dense_file) if dense_file.exists() else sparse.load_npz(folder / "X.npz")
+    return X, np.load(folder / "y.npy")

@@ -1,0 +1,89 @@
+"""The benchmark's accuracy judge and tolerance search, on which every reported ratio rests."""
+
+import importlib
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.metrics import log_loss, mean_squared_error
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
+    names = ("judge", "problem", "process", "tolerance", "workloads")
+    modules = SimpleNamespace(**{name: importlib.import_module(name) for name in names})
+    data = modules.workloads.synthetic(80, 60, rho=0.5)
+    monkeypatch.setattr(modules.workloads, "load", lambda name: data)
+    return modules
+
+
+def lasso_path_problem(bench):
+    return bench.problem.Problem(bench.problem.Task("", "squared", "lasso", last_over_first=0.01))
+
+
+def intercept_only_path(bench, problem, count):
+    coefs = np.zeros((count, problem.X.shape[1]))
+    return bench.problem.Fit(problem.alphas[:count], coefs, np.full(count, problem.y.mean()))
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("penalty", ["lasso", "ridge"])
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_objective_matches_scikit_learn_metrics(bench, loss, penalty, storage):
+    problem = bench.problem.Problem(bench.problem.Task("", loss, penalty, first_alpha=0.3))
+    w = np.zeros(60)
+    w[[3, 40]] = 0.5, -2.0
+    eta = problem.X @ w + 0.1
+    problem.X = storage(problem.X)
+    if loss == "squared":
+        expected = mean_squared_error(problem.y, eta) / 2
+    else:
+        expected = log_loss(problem.y, 1 / (1 + np.exp(-eta)))
+    expected += 0.3 * {"lasso": 2.5, "ridge": 4.25 / 2}[penalty]
+    fit = bench.problem.Fit.single(0.3, w, 0.1)
+    assert bench.judge.objectives(problem, fit) == pytest.approx([expected])
+
+
+def test_excess_is_the_worst_along_the_path_relative_to_the_intercept_only_objective(bench):
+    problem = lasso_path_problem(bench)
+    values = bench.judge.objectives(problem, intercept_only_path(bench, problem, 100))
+    best = values * np.linspace(1, 0.75, 100)
+    assert bench.judge.worst_excess(problem, values, best) == pytest.approx(0.25)
+
+
+def test_a_path_that_stops_early_is_inaccurate(bench):
+    problem = lasso_path_problem(bench)
+    best = bench.judge.objectives(problem, intercept_only_path(bench, problem, 100))
+    values = bench.judge.objectives(problem, intercept_only_path(bench, problem, 99))
+    assert bench.judge.worst_excess(problem, values, best) == np.inf
+
+
+@pytest.mark.parametrize(("coefficient", "excess"), [(0.0, 0.0), (np.nan, np.inf)])
+def test_a_chosen_model_is_judged_at_its_alpha_alone(bench, coefficient, excess):
+    problem = lasso_path_problem(bench)
+    best = bench.judge.objectives(problem, intercept_only_path(bench, problem, 100))
+    w = np.full(60, coefficient)
+    fit = bench.problem.Fit.single(problem.alphas[7], w, problem.y.mean(), chosen=True)
+    assert bench.judge.worst_excess(problem, bench.judge.objectives(problem, fit), best) == excess
+
+
+@pytest.mark.parametrize("first", [0, -3, -5, -9])
+@pytest.mark.parametrize("too_slow_from", [-20, -6, -5, -2])
+def test_tolerance_search_finds_the_loosest_from_any_start(bench, first, too_slow_from):
+    def is_accurate(exponent):
+        if exponent <= too_slow_from:
+            raise bench.process.TooSlowError
+        return exponent <= -5
+
+    if too_slow_from < -5:
+        assert bench.tolerance.loosest_exponent(is_accurate, first) == -5
+    else:
+        with pytest.raises(bench.process.TooSlowError):
+            bench.tolerance.loosest_exponent(is_accurate, first)
+
+
+def test_tolerance_search_gives_up_on_a_peer_that_is_never_accurate(bench):
+    assert bench.tolerance.loosest_exponent(lambda exponent: False, -3) is None
