@@ -1,0 +1,214 @@
+"""Which rows are held out together.
+
+Folds depend on the seed and on each row's position, group and class. They never depend on the
+values or storage of X, on the weights, or on how the groups are spelt.
+"""
+
+from collections.abc import Iterable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from taut.arrays import Array2D, Floats, Integers
+from taut.errors import InputError
+from taut.inputs.labels import as_labels, encode
+from taut.inputs.numbers import as_array, require_vector
+from taut.inputs.targets import Outputs
+from taut.settings import is_integer
+from taut.text import count, printable, quote
+
+Split: TypeAlias = tuple[Integers, Integers]
+
+NEVER_HELD_OUT = -1
+_FIX_ALPHA = "or give alpha a number"
+
+
+def group_codes(groups: Any, rows: int) -> Integers | None:
+    """Each row's group, numbered in the sorted order of the labels."""
+    if groups is None:
+        return None
+    labels = as_labels(groups, "groups")
+    require_vector(labels, "groups", rows)
+    return encode(labels, "groups")[1]
+
+
+def make_splits(
+    cv: Any,
+    X: Array2D,
+    outputs: Outputs,
+    weights: Floats | None,
+    groups: Integers | None,
+    seed: Any,
+) -> list[Split] | Literal["loo"]:
+    """The (train, test) rows that `cv` stands for."""
+    rows = X.shape[0]
+    if (rows if weights is None else np.count_nonzero(weights)) < 2:
+        raise InputError(
+            "Choosing alpha by cross-validation needs at least 2 rows with weight; got 1 sample. "
+            f"Add rows, {_FIX_ALPHA}."
+        )
+    if isinstance(cv, str):
+        if groups is not None:
+            raise InputError("cv='loo' cannot keep groups whole. Use a number of folds.")
+        return "loo"
+    if is_integer(cv):
+        splits = _splits_of(assign_folds(rows, int(cv), seed, outputs.strata, groups))
+    else:
+        splits = _given_splits(cv, X, outputs, groups)
+        if groups is not None:
+            _require_whole_groups(splits, groups)
+    if not any(
+        _has_weight(train, weights) and _has_weight(test, weights) for train, test in splits
+    ):
+        raise InputError(
+            "No fold has both training rows and held-out rows with a positive weight. "
+            f"Use other folds, {_FIX_ALPHA}."
+        )
+    return splits
+
+
+def assign_folds(
+    rows: int, folds: int, seed: Any, strata: Integers | None, groups: Integers | None
+) -> Integers:
+    """A fold number for each row: shuffle, sort by class, and deal out like cards."""
+    if groups is None:
+        return _deal(rows, folds, seed, [] if strata is None else [strata])
+    groups = _by_first_appearance(groups)
+    sizes = np.bincount(groups)
+    if len(sizes) < 2:
+        raise InputError(
+            f"Cross-validation needs at least 2 groups; got 1. Leave out groups, {_FIX_ALPHA}."
+        )
+    # Dealing the largest groups first keeps the folds close in size.
+    keys = [sizes.max() - sizes]
+    if strata is not None:
+        keys.append(_rarest_class(groups, len(sizes), strata))
+    return _deal(len(sizes), folds, seed, keys)[groups]
+
+
+def _deal(items: int, folds: int, seed: Any, keys: list[Integers]) -> Integers:
+    """Shuffle, sort by each key in turn, and give the folds one item at a time."""
+    order = np.random.default_rng(seed).permutation(items)
+    for key in keys:
+        # NumPy sorts narrow integers by radix, in linear time.
+        narrow = key.astype(np.min_scalar_type(key.max()))
+        order = order[np.argsort(narrow[order], kind="stable")]
+    assigned = np.empty(items, np.intp)
+    assigned[order] = np.arange(items) % min(folds, items)
+    return assigned
+
+
+def _by_first_appearance(groups: Integers) -> Integers:
+    first_row = np.full(groups.max() + 1, len(groups))
+    np.minimum.at(first_row, groups, np.arange(len(groups)))
+    return _ranks(first_row)[groups]
+
+
+def _rarest_class(groups: Integers, n_groups: int, strata: Integers) -> Integers:
+    """A group counts as the rarest class in it, so that rare classes reach many folds."""
+    rarity = _ranks(np.bincount(strata))
+    rarest = np.full(n_groups, len(rarity))
+    np.minimum.at(rarest, groups, rarity[strata])
+    return rarest
+
+
+def _ranks(values: Integers) -> Integers:
+    ranks = np.empty(len(values), np.intp)
+    ranks[np.argsort(values, kind="stable")] = np.arange(len(values))
+    return ranks
+
+
+def _splits_of(fold_of_row: Integers) -> list[Split]:
+    masks = (fold_of_row == fold for fold in np.unique(fold_of_row) if fold != NEVER_HELD_OUT)
+    return [(np.flatnonzero(~held_out), np.flatnonzero(held_out)) for held_out in masks]
+
+
+def _given_splits(cv: Any, X: Array2D, outputs: Outputs, groups: Integers | None) -> list[Split]:
+    rows = X.shape[0]
+    if hasattr(cv, "split"):
+        y = outputs.values.T.squeeze() if outputs.strata is None else outputs.strata
+        try:
+            pairs = list(cv.split(X, y, groups))
+        except ValueError as error:
+            raise InputError(f"cv could not split the rows: {printable(str(error))}") from error
+        return _checked_pairs(pairs, rows)
+    entries = np.asarray(cv) if hasattr(cv, "__array__") else list(cv)
+    if len(entries) == 0:
+        raise InputError("cv holds no folds. A generator works only once: make it a list.")
+    if np.iterable(entries[0]) and not isinstance(entries[0], str):
+        return _checked_pairs(entries, rows)
+    return _splits_of(_checked_fold_numbers(entries, rows))
+
+
+def _checked_fold_numbers(cv: Any, rows: int) -> Integers:
+    numbers = as_array(cv, "cv")
+    require_vector(numbers, "cv", rows)
+    if numbers.dtype.kind not in "biuf":
+        raise InputError(
+            f"cv must hold a whole number for each row, but cv[0] is {quote(numbers.item(0))}. "
+            "To keep labelled rows together, pass the labels as groups."
+        )
+    with np.errstate(invalid="ignore"):
+        folds = numbers.astype(np.intp)
+    if (folds != numbers).any():
+        first = int((folds != numbers).argmax())
+        raise InputError(f"cv must hold whole numbers, but cv[{first}] is {numbers[first]}.")
+    return folds
+
+
+def _checked_pairs(pairs: Iterable[Any], rows: int) -> list[Split]:
+    splits = []
+    for number, pair in enumerate(pairs):
+        try:
+            train, test = pair
+        except (TypeError, ValueError):
+            raise InputError(
+                f"cv[{number}] must be a (train, test) pair of row numbers; got {quote(pair)}."
+            ) from None
+        train = _checked_rows(train, f"The training rows of cv[{number}]", rows)
+        test = _checked_rows(test, f"The test rows of cv[{number}]", rows)
+        shared = _first_shared(train, test, rows)
+        if shared is not None:
+            raise InputError(
+                f"cv[{number}] both trains and tests on row {shared}. A held-out row must be "
+                "left out of training."
+            )
+        splits.append((train, test))
+    return splits
+
+
+def _checked_rows(given: Any, name: str, rows: int) -> Integers:
+    positions = as_array(given, name)
+    if positions.dtype == bool and positions.shape == (rows,):
+        return np.flatnonzero(positions)
+    if positions.ndim != 1 or (len(positions) and positions.dtype.kind not in "iu"):
+        raise InputError(f"{name} must be a list of row numbers; got {quote(given)}.")
+    outside = (positions < 0) | (positions >= rows)
+    if outside.any():
+        raise InputError(
+            f"{name} include {positions[outside.argmax()]}, but X has {count(rows, 'row')}, "
+            "numbered from 0."
+        )
+    return positions.astype(np.intp)
+
+
+def _require_whole_groups(splits: list[Split], groups: Integers) -> None:
+    for number, (train, test) in enumerate(splits):
+        shared = _first_shared(groups[train], groups[test], len(groups))
+        if shared is not None:
+            raise InputError(
+                f"Fold {number} of cv both trains and tests on the group of row "
+                f"{(groups == shared).argmax()}. Use a number of folds or a splitter that keeps "
+                "groups whole, or leave out groups."
+            )
+
+
+def _first_shared(train: Integers, test: Integers, size: int) -> int | None:
+    in_training = np.zeros(size, bool)
+    in_training[train] = True
+    shared = test[in_training[test]]
+    return int(shared[0]) if len(shared) else None
+
+
+def _has_weight(rows: Integers, weights: Floats | None) -> bool:
+    return len(rows) > 0 and (weights is None or bool(weights[rows].any()))

@@ -1,0 +1,1 @@
+"""Checks that turn what users pass into the arrays that the engine and the model expect."""

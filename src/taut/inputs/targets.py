@@ -1,0 +1,100 @@
+"""y, as the outputs-by-rows array that the engine fits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taut.arrays import Floats, Integers
+from taut.errors import InputError
+from taut.inputs.labels import as_labels, encode
+from taut.inputs.numbers import as_real, require_finite, require_length, require_vector
+from taut.text import quote
+
+# Past this many classes, and one for every other row, y is an identifier or a quantity. Its
+# indicators would take memory in proportion to the square of the rows.
+MANY_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a model predicts. `is_vector` says that a numeric y had one dimension."""
+
+    name: str | None
+    classes: NDArray[Any] | None = None
+    is_vector: bool = False
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """`values` is outputs by rows. `strata` is each row's class, for assigning folds."""
+
+    target: Target
+    values: Floats
+    strata: Integers | None = None
+
+
+def numeric_outputs(y: Any, rows: int, name: str | None = None) -> Outputs:
+    given = as_real(y, "y")
+    if given.ndim not in (1, 2) or given.shape[1:] == (0,):
+        raise InputError(
+            f"y must have one value per row, or rows by targets; got shape {given.shape}."
+        )
+    require_length(given, "y", rows)
+    values = np.array(given.T, dtype=np.float64, order="C")
+    require_finite(values.T, "y")
+    return Outputs(Target(name, is_vector=given.ndim == 1), values.reshape(-1, rows))
+
+
+def class_outputs(
+    y: Any, rows: int, weights: Floats | None, loss: str, name: str | None = None
+) -> Outputs:
+    """Indicators of the classes: 0 and 1 for logistic loss, -1 and 1 for squared loss."""
+    labels = as_labels(y, "y")
+    if labels.shape[1:] == (1,):
+        labels = labels[:, 0]
+    require_vector(labels, "y", rows)
+    classes, strata = encode(labels, "y")
+    _require_classes(classes, strata)
+    codes = strata
+    if weights is not None:
+        # A row of weight zero is no row, so a class made of them is no class. Its rows keep
+        # their place in X, counted for nothing, under the first class.
+        has_weight = np.bincount(strata, weights) > 0
+        classes = classes[has_weight]
+        codes = np.where(has_weight, np.cumsum(has_weight) - 1, 0)[strata]
+    if len(classes) < 2:
+        where = "" if weights is None else " among the rows with a positive weight"
+        raise InputError(
+            f"y has only one class{where}, {quote(classes.item(0))}. "
+            "Classification needs rows of at least two."
+        )
+    modelled = np.arange(len(classes)) if len(classes) > 2 else np.array([1])
+    values = np.where(codes == modelled[:, None], 1.0, -1.0 if loss == "squared" else 0.0)
+    return Outputs(Target(name, classes), values, strata)
+
+
+def _require_classes(classes: NDArray[Any], codes: Integers) -> None:
+    if classes.dtype.kind not in "biufUO":
+        raise InputError(
+            f"Unknown label type: y must hold text, whole numbers or booleans; got "
+            f"{classes.dtype}. Convert it to one of those."
+        )
+    if classes.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any():
+        first = int((classes % 1 != 0)[codes].argmax())
+        raise InputError(
+            f"y must hold class labels, but it is continuous: y[{first}] is "
+            f"{classes[codes[first]]}. Use regression, or give the labels as text."
+        )
+    if len(classes) > max(MANY_CLASSES, len(codes) / 2):
+        raise InputError(
+            f"y has {len(classes):,} different labels in {len(codes):,} rows, too many to be "
+            "classes. Use regression for a quantity, or merge rare labels."
+        )
+
+
+def target_name(y: Any) -> str | None:
+    """y itself if it names a column, or the name of a series."""
+    name = y if isinstance(y, str) else getattr(y, "name", None)
+    return name if isinstance(name, str) and name else None

@@ -1,0 +1,87 @@
+"""The keyword parameters of a model, as the user wrote them."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from taut.settings import Settings, is_integer, refuse, require_choice
+
+Task: TypeAlias = Literal["regression", "classification"]
+
+# The first loss of each task is its default.
+LOSSES: dict[Task, tuple[str, ...]] = {
+    "regression": ("squared",),
+    "classification": ("logistic", "squared"),
+}
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """Unchecked until `settings` is called, as scikit-learn's conventions require."""
+
+    loss: Any
+    penalty: Any = "ridge"
+    alpha: Any = "cv"
+    l1_ratio: Any = 0.5
+    cv: Any = 5
+    rule: Any = "min"
+    solver: Any = "auto"
+    standardize: Any = "auto"
+    fit_intercept: Any = True
+    tol: Any = 1e-4
+    max_iter: Any = 1000
+    n_jobs: Any = None
+    random_state: Any = 0
+    verbose: Any = True
+
+    def settings(self, task: Task) -> Settings:
+        """Check every parameter that can be checked without the data."""
+        require_choice(f"loss for {task}", self.loss, LOSSES[task])
+        require_choice("solver", self.solver, ("auto",))
+        if self.alpha is None:
+            refuse("alpha", "'cv', a number or a list of numbers", None)
+        settings = Settings(
+            loss=self.loss,
+            penalty=self.penalty,
+            alpha=None if isinstance(self.alpha, str) and self.alpha == "cv" else self.alpha,
+            l1_ratio=self.l1_ratio,
+            rule=self.rule,
+            standardize=self.standardize,
+            fit_intercept=self.fit_intercept,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            n_jobs=self.n_jobs,
+        )
+        _check_cv(self.cv, settings)
+        _check_seed(self.random_state)
+        if not isinstance(self.verbose, int | np.integer | np.bool_):
+            refuse("verbose", "True or False", self.verbose)
+        return settings
+
+
+def _check_cv(cv: Any, settings: Settings) -> None:
+    if isinstance(cv, str):
+        is_known = cv == "loo"
+    else:
+        is_known = (is_integer(cv) and cv >= 2) or hasattr(cv, "split") or np.iterable(cv)
+    if not is_known:
+        refuse(
+            "cv",
+            "a number of folds (2 or more), 'loo', a fold number per row, a scikit-learn "
+            "splitter or (train, test) pairs",
+            cv,
+        )
+    if isinstance(cv, str) and (settings.loss, settings.penalty) != ("squared", "ridge"):
+        refuse(
+            "With cv='loo', the loss and penalty",
+            "('squared', 'ridge')",
+            (settings.loss, settings.penalty),
+            " Use a number of folds, such as cv=10.",
+        )
+
+
+def _check_seed(seed: Any) -> None:
+    is_generator = isinstance(seed, np.random.Generator | np.random.RandomState)
+    if not (seed is None or is_generator or (is_integer(seed) and seed >= 0)):
+        refuse("random_state", "a whole number that is 0 or more, a NumPy generator or None", seed)
