@@ -1,0 +1,284 @@
+"""The scikit-learn estimators."""
+
+import warnings
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from taut import records
+from taut.arrays import Floats
+from taut.errors import InputError
+from taut.inputs.matrix import resolve_target
+from taut.model import Model, class_probabilities, log_probabilities
+from taut.model_file import load_model, save_model
+from taut.parameters import Parameters, Task
+from taut.summary import summary
+from taut.text import listing
+
+
+class _Estimator(BaseEstimator):
+    """Fitted attributes are views of one `Model`, so they cannot drift from what predicts."""
+
+    _task: ClassVar[Task]
+    model_: Model
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared",
+        penalty: str = "ridge",
+        alpha: Any = "cv",
+        l1_ratio: float = 0.5,
+        cv: Any = 5,
+        rule: str = "min",
+        solver: str = "auto",
+        standardize: Literal["auto"] | bool = "auto",
+        fit_intercept: bool = True,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = True,
+    ) -> None:
+        self.loss = loss
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.cv = cv
+        self.rule = rule
+        self.solver = solver
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose alpha, unless it is a number, and fit on all rows.
+
+        X is an array, a sparse array or a table of numeric columns; for a table, y may be a
+        column's name. A weight counts as that many copies of its row. Rows with the same label
+        in `groups` are held out together.
+        """
+        # Here, so that loading a model and predicting need not import the engine.
+        from taut.fitting import fit
+
+        if self._task == "classification" and getattr(y, "shape", ())[1:] == (1,):
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
+                DataConversionWarning,
+                stacklevel=2,
+            )
+        parameters = Parameters(**self.get_params(deep=False))
+        self.model_ = fit(self._task, parameters, X, y, sample_weight, groups)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """A prediction for each row. A table's columns are matched by name."""
+        return self._model.predictions(self._model.eta(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² for a regressor, accuracy for a classifier. For a table, y may be a column's name."""
+        mixin = RegressorMixin if self._task == "regression" else ClassifierMixin
+        return float(mixin.score(self, X, resolve_target(X, y), sample_weight))
+
+    def summary(self) -> str:
+        """How alpha was chosen, the errors, the gap and the coefficients, as plain text."""
+        return summary(self._model)
+
+    def save(self, file: str | PathLike[str]) -> None:
+        """Write a file for `taut.load` and the command line; a failure leaves the old one."""
+        save_model(self._model, Path(file))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The name of each coefficient."""
+        columns = self._model.columns
+        names = columns.labels() if input_features is None else tuple(input_features)
+        if len(names) != columns.width or names != (columns.names or names):
+            raise InputError(
+                f"input_features must name the model's columns, {listing(columns.labels())}; "
+                f"got {listing(names)}."
+            )
+        return np.array(names, dtype=object)
+
+    @property
+    def _model(self) -> Model:
+        if "model_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.model_
+
+    @property
+    def coef_(self) -> Floats:
+        """Outputs by columns, in the units of X; one-dimensional if a numeric y was."""
+        coef = self._model.fit.coef
+        return coef[0] if self._model.target.is_vector else coef
+
+    @property
+    def intercept_(self) -> Floats | float:
+        """One for each output; a number if a numeric y was one-dimensional."""
+        intercept = self._model.fit.intercept
+        return intercept[0] if self._model.target.is_vector else intercept
+
+    @property
+    def alpha_(self) -> float:
+        """The penalty strength of the fitted model."""
+        return self._model.fit.alpha
+
+    @property
+    def n_iter_(self) -> int:
+        """The solver's steps."""
+        return self._model.fit.iterations
+
+    @property
+    def path_(self) -> records.Path | None:
+        """The models that alpha was chosen from."""
+        return self._model.fit.path
+
+    @property
+    def cv_(self) -> records.Curve | None:
+        """The held-out loss at each alpha, or None if alpha was fixed."""
+        return self._model.fit.curve
+
+    @property
+    def result_(self) -> records.Result:
+        """Whether the fit converged, and how close to the optimum it got."""
+        return self._model.fit.result
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns fitted on."""
+        return self._model.columns.width
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of the columns, if X was a table that had them."""
+        if self._model.columns.names is None:
+            raise AttributeError("feature_names_in_ exists only after a fit on named columns.")
+        return self.get_feature_names_out()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._task == "regression"
+        return tags
+
+
+class Regressor(RegressorMixin, _Estimator):
+    """Least squares with a ridge, lasso or elastic-net penalty, for one target or several.
+
+    With row weights `s`, it minimises
+
+        sum(s * loss) / sum(s) + alpha * sum(l1_ratio * |w| + (1 - l1_ratio) / 2 * w**2)
+
+    where `loss` is `(y - intercept - x @ w)**2 / 2`.
+
+    Parameters
+    ----------
+    loss : "squared"
+    penalty : "ridge", "lasso", "elasticnet" or "none"
+    alpha : "cv" to choose from a grid derived from the data, a number, or a list to choose from
+    l1_ratio : the lasso's share of the penalty; read by "elasticnet"
+    cv : a number of shuffled folds, a fold number per row, a scikit-learn splitter,
+        (train, test) pairs, or "loo" (squared loss with ridge)
+    rule : "min" for the least held-out loss, or "1se" for the largest alpha within a standard
+        error of it
+    solver : "auto", which chooses by the shape of the problem
+    standardize : whether the penalty applies to columns of unit standard deviation; "auto" does
+        so unless X is over 95% zeros. Coefficients are always in the units of X.
+    fit_intercept : whether to fit an intercept, which is never penalised
+    tol : the duality gap to reach, relative to the intercept-only objective
+    max_iter : the limit on Newton steps for each alpha
+    n_jobs : the number of threads; None uses all cores
+    random_state : the seed that shuffles the folds
+    verbose : whether long work shows a progress bar in a terminal or notebook
+    """
+
+    _task = "regression"
+    score = _Estimator.score
+
+
+class Classifier(ClassifierMixin, _Estimator):
+    """Logistic regression, or softmax beyond two classes, with a penalty that tunes itself.
+
+    `loss="squared"` fits -1/+1 indicators of the classes instead, and gives no probabilities.
+    Folds are stratified by class. The other parameters are those of `taut.Regressor`.
+    """
+
+    _task = "classification"
+    score = _Estimator.score
+
+    # scikit-learn reads the parameters and their defaults from this signature.
+    def __init__(
+        self,
+        *,
+        loss: str = "logistic",
+        penalty: str = "ridge",
+        alpha: Any = "cv",
+        l1_ratio: float = 0.5,
+        cv: Any = 5,
+        rule: str = "min",
+        solver: str = "auto",
+        standardize: Literal["auto"] | bool = "auto",
+        fit_intercept: bool = True,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = True,
+    ) -> None:
+        super().__init__(
+            loss=loss,
+            penalty=penalty,
+            alpha=alpha,
+            l1_ratio=l1_ratio,
+            cv=cv,
+            rule=rule,
+            solver=solver,
+            standardize=standardize,
+            fit_intercept=fit_intercept,
+            tol=tol,
+            max_iter=max_iter,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The sorted labels, leaving out any whose rows all had weight zero."""
+        return np.asarray(self._model.target.classes)
+
+    def decision_function(self, X: Any) -> Floats:
+        """Rows by classes; for two classes, one score per row that is positive for the second."""
+        eta = self._model.eta(X)
+        return eta[:, 0] if eta.shape[1] == 1 else eta
+
+    def _has_probabilities(self) -> bool:
+        return self.model_.has_probabilities if "model_" in vars(self) else self.loss == "logistic"
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Floats:
+        """Rows by classes, in the order of `classes_`. Only with logistic loss."""
+        return class_probabilities(self._model.eta(X))
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba`, accurate for tiny probabilities too."""
+        return log_probabilities(self._model.eta(X))
+
+
+def load(file: str | PathLike[str]) -> Regressor | Classifier:
+    """Read a model that `save` or `taut fit` wrote. Loading runs no code from the file."""
+    model = load_model(Path(file))
+    kind = Regressor if model.task == "regression" else Classifier
+    estimator = kind(**vars(model.parameters))
+    estimator.model_ = model
+    return estimator

@@ -1,0 +1,151 @@
+"""What a model file holds; docs/model-format.md is the specification."""
+
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from taut import records
+from taut.arrays import Array2D
+from taut.container import Document, damaged, pack, unpack
+from taut.files import write_atomically
+from taut.inputs.matrix import Columns
+from taut.inputs.sparse import sound_sparse
+from taut.inputs.targets import Target
+from taut.model import Model
+from taut.parameters import LOSSES, Parameters
+
+
+def save_model(model: Model, file: Path) -> None:
+    write_atomically(file, model_bytes(model))
+
+
+def model_bytes(model: Model) -> bytes:
+    parameters = vars(model.parameters)
+    return pack(
+        {
+            "parameters": {name: _parameter_entry(value) for name, value in parameters.items()},
+            "input": _columns_entry(model.columns),
+            "target": _target_entry(model.target),
+            "training": {"rows": model.rows, "folds": model.folds},
+            "fit": _fit_entry(model.fit),
+        }
+    )
+
+
+def load_model(file: Path, with_path: bool = True) -> Model:
+    """Predicting needs no path, and rebuilding a sparse one costs the import of SciPy."""
+    document = unpack(file)
+    try:
+        stored = document["parameters"]
+        model = Model(
+            parameters=Parameters(**{name: _parameter(entry) for name, entry in stored.items()}),
+            columns=_columns(document["input"]),
+            target=_target(document["target"]),
+            rows=int(document["training"]["rows"]),
+            folds=int(document["training"]["folds"]),
+            fit=_fit(document["fit"] if with_path else document["fit"] | {"path": None}),
+        )
+        is_consistent = _is_consistent(model)
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        raise damaged(file, "its header does not describe a model") from error
+    if not is_consistent:
+        raise damaged(file, "its coefficients do not match its columns and classes")
+    return model
+
+
+def _is_consistent(model: Model) -> bool:
+    fit, classes, names = model.fit, model.target.classes, model.columns.names
+    outputs = len(fit.intercept)
+    return bool(
+        model.parameters.loss in LOSSES[model.task]
+        and fit.coef.dtype == fit.intercept.dtype == np.float64
+        and fit.intercept.ndim == 1
+        and fit.coef.shape == (outputs, model.columns.width)
+        and fit.coef.size > 0
+        and np.isfinite(fit.coef).all()
+        and np.isfinite(fit.intercept).all()
+        and (names is None or len(names) == model.columns.width)
+        and (classes is None or classes.shape == (max(outputs, 2),))
+        and all(0 <= column < model.columns.width for column in fit.dependent_columns)
+    )
+
+
+def _parameter_entry(value: Any) -> Any:
+    """Data is kept. An object, such as a splitter, leaves only the name of its type."""
+    if value is None or isinstance(value, str | int | np.integer | np.bool_):
+        return value
+    if isinstance(value, Real):
+        return float(value)
+    if isinstance(value, tuple):
+        return {"tuple": [_parameter_entry(item) for item in value]}
+    if isinstance(value, list | range | set):
+        return [_parameter_entry(item) for item in value]
+    if hasattr(value, "__array__"):
+        array = np.asarray(value)
+        is_tensor = array.dtype.kind in "biuf" and array.itemsize <= 8
+        return array if is_tensor else _parameter_entry(list(array))
+    return f"<{type(value).__name__}, not saved>"
+
+
+def _parameter(entry: Any) -> Any:
+    if isinstance(entry, dict):
+        return tuple(_parameter(item) for item in entry["tuple"])
+    return [_parameter(item) for item in entry] if isinstance(entry, list) else entry
+
+
+def _columns_entry(columns: Columns) -> Document:
+    named = columns.names and [{"name": name, "kind": "number"} for name in columns.names]
+    return {"width": columns.width, "columns": named}
+
+
+def _columns(entry: Document) -> Columns:
+    named = entry["columns"]
+    if any(column["kind"] != "number" for column in named or ()):
+        raise ValueError("unknown kind of column")
+    return Columns(int(entry["width"]), named and tuple(str(column["name"]) for column in named))
+
+
+def _target_entry(target: Target) -> Document:
+    classes = target.classes
+    labels = None if classes is None else {"dtype": classes.dtype.str, "values": classes.tolist()}
+    return {"name": target.name, "classes": labels, "is_vector": target.is_vector}
+
+
+def _target(entry: Document) -> Target:
+    labels = entry["classes"]
+    classes = None if labels is None else np.array(labels["values"], dtype=labels["dtype"])
+    return Target(entry["name"], classes, bool(entry["is_vector"]))
+
+
+def _fit_entry(fit: records.Fit) -> Document:
+    path = fit.path and vars(fit.path) | {"coefs": _coefs_entry(fit.path.coefs)}
+    curve = fit.curve and vars(fit.curve)
+    return vars(fit) | {"result": vars(fit.result), "path": path, "curve": curve}
+
+
+def _fit(entry: Document) -> records.Fit:
+    path, curve = entry["path"], entry["curve"]
+    parts: Document = {
+        "dependent_columns": tuple(entry["dependent_columns"]),
+        "result": records.Result(**entry["result"]),
+        "path": path and records.Path(**path | {"coefs": _coefs(path["coefs"])}),
+        "curve": curve and records.Curve(**curve),
+    }
+    return records.Fit(**entry | parts)
+
+
+def _coefs_entry(coefs: Array2D | None) -> Any:
+    if coefs is None or isinstance(coefs, np.ndarray):
+        return coefs
+    return {name: getattr(coefs, name) for name in ("data", "indices", "indptr", "shape")}
+
+
+def _coefs(entry: Any) -> Array2D | None:
+    if not isinstance(entry, dict):
+        return entry
+    from scipy.sparse import csr_array
+
+    arrays = (entry["data"], entry["indices"], entry["indptr"])
+    return sound_sparse(csr_array(arrays, shape=tuple(entry["shape"])))

@@ -1,0 +1,146 @@
+"""A model described for people, as plain text, and for programs, as a dictionary."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from taut.model import Model
+from taut.text import count, listing, printable, shorten
+
+MAX_COLUMNS = 25
+MAX_OUTPUTS = 6
+NAME_WIDTH = 40
+
+
+def summary(model: Model) -> str:
+    facts = [f"{label:<14}{text}" for label, text in _facts(model)]
+    blocks = [[_title(model)], facts, _coefficient_table(model), notes(model)]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def notes(model: Model) -> list[str]:
+    if not model.fit.dependent_columns:
+        return []
+    labels = model.columns.labels()
+    names = listing([labels[column] for column in model.fit.dependent_columns], limit=20)
+    note = (
+        f"Note: these columns are linearly dependent: {names}. Many sets of coefficients fit "
+        "equally well, and this is the smallest. Drop a column or use a penalty."
+    )
+    return [note]
+
+
+def description(model: Model) -> dict[str, Any]:
+    """What `taut show --json` prints. With several outputs, each coefficient is a list."""
+    fit, classes = model.fit, model.target.classes
+    is_single = len(fit.coef) == 1
+    coefs = fit.coef[0] if is_single else fit.coef.T
+    return {
+        "task": model.task,
+        "target": model.target.name,
+        **({} if classes is None else {"classes": classes.tolist()}),
+        "loss": model.parameters.loss,
+        "penalty": model.parameters.penalty,
+        "alpha": fit.alpha,
+        "rows": model.rows,
+        "converged": bool(fit.result.converged),
+        "gap": fit.result.gap if math.isfinite(fit.result.gap) else None,
+        "intercept": (fit.intercept[0] if is_single else fit.intercept).tolist(),
+        "coef": dict(zip(model.columns.labels(), coefs.tolist(), strict=True)),
+    }
+
+
+def _title(model: Model) -> str:
+    parameters, name = model.parameters, model.target.name
+    penalty = f"{parameters.penalty} penalty"
+    if model.fit.alpha == 0:
+        penalty = "no penalty"
+    elif parameters.penalty == "elasticnet":
+        penalty = f"elastic-net penalty (l1_ratio {float(parameters.l1_ratio):g})"
+    subject = f" of {_cell(name)}" if name else ""
+    return printable(f"{model.task.capitalize()}{subject}: {parameters.loss} loss, {penalty}")
+
+
+def _facts(model: Model) -> list[tuple[str, str]]:
+    fit, result, classes = model.fit, model.fit.result, model.target.classes
+    used = np.count_nonzero(fit.coef.any(axis=0))
+    size = f"{count(model.rows, 'row')}, {count(model.columns.width, 'column')} ({used:,} used)"
+    facts = [("Data", size)]
+    if classes is not None:
+        facts.append(("Classes", listing(classes.tolist())))
+    if fit.alpha > 0:
+        facts.append(("Scaling", _scaling(model)))
+        facts.append(("Alpha", f"{fit.alpha:.4g}, {_choice(model)}"))
+    if fit.curve is not None:
+        chosen = np.abs(fit.curve.alphas - fit.alpha).argmin()
+        facts.append(("Held out", _error(model, fit.curve.mean[chosen], fit.curve.se[chosen])))
+    training = _error(model, fit.training_loss)
+    if fit.null_objective > 0:
+        measure = "deviance" if model.has_probabilities else "variance"
+        explained = 1 - fit.training_loss / fit.null_objective
+        training += f", {explained:z.1%} of the {measure} explained"
+    outcome = "converged" if result.converged else "NOT CONVERGED"
+    gap = f"{'gap' if fit.alpha > 0 else 'estimated gap'} {result.gap:.1e}"
+    effort = f"{printable(result.solver)}, {count(result.passes, 'pass')}, {result.seconds:.2f} s"
+    return [*facts, ("Training", training), ("Solver", f"{outcome}, {gap} ({effort})")]
+
+
+def _scaling(model: Model) -> str:
+    if model.fit.standardized:
+        return "columns standardised for the penalty; coefficients in original units"
+    is_automatic = model.parameters.standardize == "auto"
+    return "columns not standardised" + (", as X is over 95% zeros" if is_automatic else "")
+
+
+def _choice(model: Model) -> str:
+    if model.fit.curve is None:
+        return "as given"
+    method = "leave-one-out" if model.folds == model.rows else f"{model.folds}-fold"
+    rule = ", one-standard-error rule" if model.parameters.rule == "1se" else ""
+    return f"chosen from {len(model.fit.curve.alphas)} by {method} cross-validation{rule}"
+
+
+def _error(model: Model, loss: float, standard_error: float | None = None) -> str:
+    """Squared loss is half a squared error, summed over outputs: RMSE is easier to read."""
+    name, value, slope = "log loss", loss, 1.0
+    if not model.has_probabilities:
+        outputs = len(model.fit.coef)
+        name, value = "RMSE", math.sqrt(2 * max(loss, 0) / outputs)
+        slope = 1 / (outputs * value) if value else 0.0
+    spread = "" if standard_error is None else f" (standard error {slope * standard_error:.2g})"
+    return f"{name} {value:.4g}{spread}"
+
+
+def _coefficient_table(model: Model) -> list[str]:
+    coef, names = model.fit.coef, model.columns.names
+    size = np.abs(coef).max(axis=0)
+    used = np.flatnonzero(size)
+    shown = used if len(used) <= MAX_COLUMNS else used[np.argsort(-size[used])[:MAX_COLUMNS]]
+    lines = [("(intercept)", model.fit.intercept)]
+    lines += [(_cell(names[j]) if names else f"x{j}", coef[:, j]) for j in shown]
+    cells = [["Column", *_output_names(model)[:MAX_OUTPUTS]]]
+    cells += [[name, *(f"{v:z.6g}" for v in values[:MAX_OUTPUTS])] for name, values in lines]
+    first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
+    table = [
+        "  ".join([name.ljust(first), *map(str.rjust, values, others)]) for name, *values in cells
+    ]
+    if len(shown) < len(used):
+        table.append(f"These are the {len(shown)} largest of {len(used):,} non-zero columns.")
+    if len(used) < len(size):
+        table.append(f"Not shown: {count(len(size) - len(used), 'column')} with coefficient 0.")
+    if len(coef) > MAX_OUTPUTS:
+        table.append(f"These are the first {MAX_OUTPUTS} of {len(coef):,} outputs.")
+    return table
+
+
+def _output_names(model: Model) -> list[str]:
+    outputs, classes = len(model.fit.coef), model.target.classes
+    if classes is None:
+        return ["Coefficient"] if outputs == 1 else [f"y{index}" for index in range(outputs)]
+    labels = [_cell(str(label)) for label in classes.tolist()]
+    return [f"Coefficient for {labels[1]}"] if outputs == 1 else labels
+
+
+def _cell(name: str) -> str:
+    return shorten(printable(name), NAME_WIDTH)
