@@ -1,0 +1,1 @@
+"""The `taut` command. Nothing here imports scikit-learn."""
