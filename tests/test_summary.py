@@ -1,0 +1,88 @@
+import io
+import re
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import taut
+from taut import progress
+
+
+def figure(pattern, text):
+    return float(re.search(pattern, text).group(1))
+
+
+def test_the_figures_are_the_models(example):
+    model = taut.Regressor(penalty="lasso", alpha=[1.0, 0.5]).fit(example.X, example.y)
+    text = model.summary()
+    rmse = np.sqrt(np.mean((model.predict(example.X) - example.y) ** 2))
+    assert "200 rows, 5 columns (3 used)" in text
+    assert "0.5, chosen from 2 by 5-fold cross-validation" in text
+    assert "2 columns with coefficient 0" in text
+    assert figure(r"Training +RMSE ([\d.]+)", text) == pytest.approx(rmse, rel=1e-3)
+    assert figure(r"([\d.]+)% of", text) == round(100 * model.score(example.X, example.y), 1)
+    assert figure(r"x1 +(\S+)", text) == pytest.approx(model.coef_[1], rel=1e-5)
+
+
+def test_the_error_of_several_targets_is_per_target(example):
+    y = np.c_[example.y, example.y**2]
+    model = taut.Regressor(alpha=1.0).fit(example.X, y)
+    rmse = np.sqrt(np.mean((model.predict(example.X) - y) ** 2))
+    assert figure(r"RMSE ([\d.]+)", model.summary()) == pytest.approx(rmse, rel=1e-3)
+
+
+def test_classes_head_their_coefficients(example):
+    text = taut.Classifier(alpha=0.1).fit(example.X, example.species).summary()
+    assert re.search(r"Column +ash +birch +cedar", text)
+    assert "log loss" in text
+
+
+def test_it_says_whether_columns_were_standardised(example):
+    mostly_zero = sparse.random_array((200, 50), density=0.02, rng=0)
+    assert "columns standardised" in taut.Regressor().fit(example.X, example.y).summary()
+    assert "over 95% zeros" in taut.Regressor().fit(mostly_zero, example.y).summary()
+
+
+def test_dependent_columns_are_named(example):
+    table = pd.DataFrame(example.X, columns=list("abcde")).assign(shifted=example.X[:, 0] + 2)
+    text = taut.Regressor(penalty="none").fit(table, example.y).summary()
+    assert "linearly dependent: 'a', 'shifted'." in text
+
+
+def test_a_wide_model_stays_short():
+    random = np.random.default_rng(0)
+    model = taut.Regressor(alpha=1.0).fit(random.random((20, 500)), random.random((20, 9)))
+    assert len(model.summary().splitlines()) < 45
+    assert "25 largest of 500" in model.summary()
+
+
+def test_names_cannot_steer_a_terminal(example):
+    table = pd.DataFrame(example.X, columns=["\x1b[2Ja", "[red]b[/red]", "c\nd", "\u202ee", "é"])
+    labels = pd.Series(np.where(example.labels, "\x1b]0;x\a", "no"), name="\x9by")
+    text = taut.Classifier(alpha=0.1).fit(table, labels).summary()
+    assert all(line.isprintable() for line in text.split("\n"))
+    assert all(name in text for name in (r"\x1b[2Ja", "[red]b[/red]", r"c\nd", "é"))
+
+
+@pytest.mark.parametrize(
+    ("is_terminal", "verbose", "quiet_seconds", "is_drawn"),
+    [
+        (True, True, 0, True),
+        (True, False, 0, False),
+        (False, True, 0, False),
+        (True, True, 99, False),
+    ],
+)
+def test_the_progress_bar_is_for_long_work_in_a_terminal(
+    example, monkeypatch, is_terminal, verbose, quiet_seconds, is_drawn
+):
+    screen = io.StringIO()
+    screen.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", quiet_seconds)
+    taut.Classifier(verbose=verbose).fit(example.X, example.labels)
+    assert ("Fitting [" in screen.getvalue()) == is_drawn
+    assert screen.getvalue().endswith(" \r") == is_drawn
