@@ -1,0 +1,36 @@
+import re
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+import taut
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def run_examples(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
+    return names
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_readme_example_predicts():
+    assert run_examples("README.md")["predictions"].shape == (442,)
+
+
+def test_the_api_examples_run_and_every_parameter_is_listed():
+    assert run_examples("docs/python-api.md")["path"].coefs.shape == (20, 4)
+    page = (ROOT / "docs/python-api.md").read_text(encoding="utf-8")
+    assert [name for name in taut.Regressor().get_params() if f"| `{name}` |" not in page] == []
+
+
+def test_a_model_file_can_be_read_as_documented():
+    names = run_examples("docs/model-format.md")
+    assert_allclose(names["eta"][:, 0], taut.load("model.taut").predict(names["X"]))
