@@ -159,6 +159,9 @@ def test_ordinary_untidiness_is_read():
     Path("x[1].csv").write_bytes(b'\xef\xbb\xbfx , y\r\n1, 3\r\n\r\n"2",5\r\n4e0,9\r\n,\r\n')
     shown = json.loads(output("fit x[1].csv --target y --penalty none --json"))
     assert (shown["rows"], shown["coef"]) == (3, pytest.approx({"x": 2}))
+    result = run("predict x[1].taut x[1].csv")
+    assert [float(line) for line in result.stdout.split()[1:]] == pytest.approx([3, 5, 9])
+    assert "no prediction was written for 1 empty row" in result.stderr
 
 
 @pytest.mark.parametrize(

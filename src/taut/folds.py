@@ -5,7 +5,7 @@ values or storage of X, on the weights, or on how the groups are spelt.
 """
 
 from collections.abc import Iterable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,10 +14,9 @@ from taut.errors import InputError
 from taut.inputs.labels import as_labels, encode
 from taut.inputs.numbers import as_array, require_vector
 from taut.inputs.targets import Outputs
+from taut.selection.folds import Split
 from taut.settings import is_integer
 from taut.text import count, printable, quote
-
-Split: TypeAlias = tuple[Integers, Integers]
 
 NEVER_HELD_OUT = -1
 _FIX_ALPHA = "or give alpha a number"

@@ -80,8 +80,10 @@ def predict(model_file: Path, file: Path, output: Path | None) -> None:
     if output is not None:
         require_writable(output, model_file, file)
     model = load_model(model_file, with_path=False)
-    inputs = model_inputs(read_csv(file), model, model.target.name)
-    write_predictions(model, model.eta(inputs), output)
+    data = read_csv(file)
+    write_predictions(model, model.eta(model_inputs(data, model, model.target.name)), output)
+    if data.skipped:
+        note(f"Note: no prediction was written for {count(data.skipped, 'empty row')}.")
 
 
 def score(model_file: Path, file: Path, target: str | None, as_json: bool) -> None:

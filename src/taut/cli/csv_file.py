@@ -19,12 +19,14 @@ from taut.text import printable, quote
 class CsvFile:
     """Cells stay text until a column is asked for, so nothing is guessed from a sample.
 
-    `lines` is the line on which each row starts.
+    `lines` is the line on which each row starts. `skipped` counts the empty rows that were left
+    out above the last row.
     """
 
     name: str
     cells: pl.DataFrame
     lines: pl.Series
+    skipped: int
 
     @property
     def columns(self) -> list[str]:
@@ -91,15 +93,16 @@ def read_csv(file: Path) -> CsvFile:
     cells.columns = _column_names(name, records.row(0))
     if cells.height == 0:
         raise InputError(f"{name} has no rows below its line of column names.")
-    return CsvFile(name, cells, lines[1:].filter(is_row))
+    skipped = is_row.arg_true()[-1] + 1 - cells.height
+    return CsvFile(name, cells, lines[1:].filter(is_row), skipped)
 
 
 def _column_names(name: str, header: Sequence[str]) -> list[str]:
     columns = [cell or str(number) for number, cell in enumerate(header, start=1)]
     if len(columns) == 1 and any(separator in columns[0] for separator in ";\t"):
         raise InputError(
-            f"{name} must be separated by commas, but its header is {quote(columns[0])}. "
-            "Save it again as comma-separated."
+            f"{name} must be separated by commas, but its first line has semicolons or tabs "
+            "instead. Save it again as comma-separated."
         )
     column, times = Counter(columns).most_common(1)[0]
     if times > 1:
