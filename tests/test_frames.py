@@ -88,6 +88,12 @@ def test_nullable_and_decimal_columns_are_numbers():
         assert_array_equal(training_data(data, [0, 1])[0], [[1.0, 1.0], [2.5, 0.0]], strict=True)
 
 
+@pytest.mark.parametrize("dtype", [object, pd.SparseDtype(float, 0)])
+def test_pandas_object_and_sparse_columns_of_numbers_work(example, dtype):
+    data = pd.DataFrame(example.X, columns=NAMES).astype(dtype)
+    assert_array_equal(training_data(data, example.y)[0], example.X, strict=True)
+
+
 def test_one_block_of_pandas_numbers_is_not_copied(example):
     data = pd.DataFrame(example.X, columns=NAMES, copy=False)
     assert np.shares_memory(training_data(data, example.y)[0], example.X)

@@ -85,10 +85,12 @@ def read_csv(file: Path) -> CsvFile:
         raise InputError(f"{name} is empty. It needs a line of column names, then the rows.")
     records = records.fill_null("")
     first_line = 1 + content.count(b"\n", 0, len(content) - len(body))
-    spans = 1 + pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
-    lines = records.select(first_line + spans.cum_sum() - spans).to_series()
+    # A quoted cell may run over several lines.
+    whole_rows = records.select(pl.concat_str(pl.all())).to_series()
+    spans = 1 + whole_rows.str.count_matches("\n", literal=True)
+    lines = first_line + spans.cum_sum() - spans
     records = records.select(pl.all().str.strip_chars())
-    is_row = records.select(pl.any_horizontal(pl.all() != "")).to_series()[1:]
+    is_row = whole_rows[1:].str.contains(r"\S")
     cells = records[1:].filter(is_row)
     cells.columns = _column_names(name, records.row(0))
     if cells.height == 0:

@@ -11,6 +11,9 @@ from taut.arrays import Array2D
 from taut.errors import InputError
 from taut.text import listing, printable, quote, suggestion
 
+# Such columns may still hold numbers, which is checked cell by cell as for an array.
+_UNTYPED = (nw.Object, nw.Unknown)
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -30,13 +33,13 @@ class Frame:
             table = table[:, self._positions(names)]
         types = table.schema.dtypes()
         for name, dtype in zip(names, types, strict=True):
-            if not (dtype.is_numeric() or dtype == nw.Boolean):
+            if not (dtype.is_numeric() or dtype == nw.Boolean or isinstance(dtype, _UNTYPED)):
                 raise InputError(
                     f"Column {quote(name)} of X must hold numbers; its type is "
                     f"{printable(str(dtype.base_type()))}. Convert it to numbers or drop it."
                 )
         matrix = table.to_numpy()
-        if matrix.dtype == object:
+        if matrix.dtype == object and not any(isinstance(dtype, _UNTYPED) for dtype in types):
             # Booleans beside numbers, decimals and nullable columns share no NumPy type.
             return table.select(nw.all().cast(nw.Float64)).to_numpy()
         return matrix
