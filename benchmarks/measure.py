@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import judge
 from contenders import Contender
 from problem import Task
-from process import ContenderError, Process, Run
+from process import ContenderError, Process, Run, TooSlowError
 from standard import Standard
 from tolerance import loosest_exponent
 
@@ -27,6 +27,7 @@ class Result:
     peak_bytes: float = math.nan
     chosen: int | None = None  # position in the grid
     failure: str | None = None
+    was_cut: bool = False
     is_cached: bool = False
 
 
@@ -45,14 +46,18 @@ def measure_peer(
     """A peer at its known tolerance if that is still accurate, else at one found afresh."""
     try:
         with Process(task, peer) as process:
-            if known_exponent is not None or peer.first_exponent is None:
+            if known_exponent is not None or (peer.tuned_as or peer).first_exponent is None:
                 result = _time_peer(process, peer, standard, limit, known_exponent)
                 if result.failure is None or known_exponent is None:
                     return result
-            exponent = _search(process, peer, standard, limit)
+            if peer.tuned_as is None:
+                exponent = _search(process, peer, standard, limit)
+            else:
+                with Process(task, peer.tuned_as) as path_process:
+                    exponent = _search(path_process, peer.tuned_as, standard, limit)
             return _time_peer(process, peer, standard, limit, exponent)
     except ContenderError as error:
-        return Result(peer.name, failure=str(error))
+        return Result(peer.name, failure=str(error), was_cut=isinstance(error, TooSlowError))
 
 
 def _search(process: Process, peer: Contender, standard: Standard, limit: float) -> int:

@@ -13,16 +13,24 @@ GLMNET_BOUND = Contender(
 SKLEARN = Contender("scikit-learn", "with_sklearn.lasso_path", {}, -3)
 SKLEARN_GRAM = Contender("scikit-learn, Gram", "with_sklearn.lasso_path", {"precompute": True}, -3)
 
-ADELIE_CV = Contender("adelie, folds in parallel", "with_adelie.k_fold", {}, -7)
-GLMNET_CV = Contender("glmnet, folds in parallel", "with_glmnet.k_fold", {}, -6)
-LASSO_CV = Contender("LassoCV", "with_sklearn.lasso_cv", {"jobs": 1}, -2)
-LASSO_CV_PARALLEL = Contender("LassoCV, all cores", "with_sklearn.lasso_cv", {"jobs": -1}, -2)
+ADELIE_CV = Contender(
+    "adelie, folds in parallel",
+    "with_adelie.k_fold",
+    environment={"OMP_PROC_BIND": "FALSE"},  # or importing adelie pins every fold to one core
+    tuned_as=ADELIE,
+)
+GLMNET_CV = Contender("glmnet, folds in parallel", "with_glmnet.k_fold", tuned_as=GLMNET)
 
 RIDGE_CV = Contender("RidgeCV", "with_sklearn.ridge_cv", {"gcv_mode": "auto"})
 RIDGE_CV_SVD = Contender("RidgeCV, svd", "with_sklearn.ridge_cv", {"gcv_mode": "svd"})
 LINEAR_REGRESSION = Contender("LinearRegression", "with_sklearn.least_squares")
 RIDGE_AT_ZERO = Contender("Ridge(0), cholesky", "with_sklearn.least_squares_by_cholesky")
 EXACT_RIDGE = Contender("closed form", "exact.ridge_path")
+
+
+def lasso_cv(jobs: int, tuned_as: Contender) -> Contender:
+    name = f"LassoCV, n_jobs={jobs}"
+    return Contender(name, "with_sklearn.lasso_cv", {"jobs": jobs}, tuned_as=tuned_as)
 
 
 def sklearn_logistic(

@@ -68,6 +68,7 @@ class Process:
             self._child = subprocess.Popen(
                 [python, HERE / "worker.py", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
+                env=os.environ | self._contender.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=sys.__stderr__,  # standard output is for the table
                 process_group=0,

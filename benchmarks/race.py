@@ -67,7 +67,8 @@ def _race_peers(
         ratio = 10 if plan.all_peers else HOPELESS_RATIO
         limit = min(ratio * fastest + LIMIT_SLACK_SECONDS, LIMIT_SECONDS)
         result = measure_peer(row.task, peer, standard, limit, before.exponent if before else None)
-        cache.remember(asdict(result), *_key(row, peer))
+        if result.failure is None or result.was_cut:  # a crash must not rule a peer out for good
+            cache.remember(asdict(result), *_key(row, peer))
         report(result)
         results.append(result)
     return results
@@ -79,5 +80,5 @@ def _recall(row: Row, peer: Contender) -> Result | None:
 
 
 def _key(row: Row, peer: Contender) -> tuple[object, ...]:
-    setting = (peer.entry, peer.options, peer.blas_threads)
+    setting = (peer.entry, peer.options, peer.blas_threads, *peer.environment.items())
     return (row.task, setting, peer_environment.requirements(), machine.cpu(), machine.blas())

@@ -46,6 +46,8 @@ GRAM_FIRST = (
     *(peers.ADELIE_2, peers.ADELIE),
 )
 OTHER_L1_LOGISTIC = (peers.GLMNET_BOUND, *peers.L1_LOGISTIC_ONE_ALPHA_AT_A_TIME)
+FOLD_LOOPS = (peers.ADELIE_CV, peers.GLMNET_CV)
+GRAM_LASSO_CVS = tuple(peers.lasso_cv(jobs, peers.SKLEARN_GRAM) for jobs in (-1, 1))
 RIDGE_CVS = (peers.RIDGE_CV, peers.RIDGE_CV_SVD)
 
 TIGHT_ADELIE = _tight(peers.ADELIE_2, 1e-12)
@@ -72,10 +74,9 @@ ROWS = {row.number: row for row in (
     Row(8, "L1 logistic path, text", _lasso("text", "logistic"), PATH,
         GLMNET_FIRST + OTHER_L1_LOGISTIC, TIGHT_GLMNET, target=3),
     Row(9, "10-fold lasso CV, wide", _lasso("wide"), K_FOLD,
-        (peers.ADELIE_CV, peers.GLMNET_CV, peers.LASSO_CV_PARALLEL), TIGHT_ADELIE, target=3),
+        (*FOLD_LOOPS, peers.lasso_cv(-1, peers.SKLEARN)), TIGHT_ADELIE, target=3),
     Row(10, "10-fold lasso CV, tall", _lasso("tall"), K_FOLD,
-        (peers.LASSO_CV_PARALLEL, peers.LASSO_CV, peers.GLMNET_CV, peers.ADELIE_CV), TIGHT_GRAM,
-        target=10),
+        (*GRAM_LASSO_CVS, *FOLD_LOOPS), TIGHT_GRAM, target=10),
     Row(11, "ridge, leave-one-out, tall", _ridge_grid("tall"), LEAVE_ONE_OUT,
         RIDGE_CVS, peers.EXACT_RIDGE, target=20),
     Row(12, "ridge, leave-one-out, wide", _ridge_grid("wide"), LEAVE_ONE_OUT,

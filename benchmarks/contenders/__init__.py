@@ -15,6 +15,10 @@ class Contender:
     # The tolerance search starts at 10**first_exponent; None if there is nothing to tune.
     first_exponent: int | None = None
     blas_threads: int | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+    # Cross-validation hides its folds' fits, and if they are loose it picks an easy alpha. So its
+    # tolerance is searched for on this contender, the same solver's whole path.
+    tuned_as: "Contender | None" = None
 
     @property
     def is_peer(self) -> bool:

@@ -10,7 +10,7 @@ from contenders.folds import cross_validate
 from problem import Fit, Problem
 
 
-def path(problem: Problem, tol: float, threads: int = 1, irls_tol: float | None = None) -> Fit:
+def path(problem: Problem, tol: float, threads: int = 1) -> Fit:
     if isinstance(problem.X, np.ndarray):
         X = np.asfortranarray(problem.X)
     else:
@@ -21,7 +21,7 @@ def path(problem: Problem, tol: float, threads: int = 1, irls_tol: float | None 
         family(problem.y),
         lmda_path=problem.alphas,
         tol=tol,
-        irls_tol=irls_tol or tol,
+        irls_tol=tol,
         max_iters=10**7,
         early_exit=False,
         n_threads=threads,
