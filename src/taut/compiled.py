@@ -19,6 +19,8 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    # Kernels allocate nothing, so they need not count references to every row that they view.
+    "_nrt": False,
 }
 
 
@@ -28,6 +30,14 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:
         return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def callback(function: Callable[[float, float], float]) -> Any:
+    """A function of two numbers that a kernel can take as an argument and still be cached."""
+    try:
+        return numba.cfunc("float64(float64, float64)", cache=True)(function)
+    except RuntimeError:
+        return numba.cfunc("float64(float64, float64)")(function)
 
 
 def inlined(function: Function) -> Function:
@@ -40,7 +50,7 @@ def _announce() -> None:
     logging.getLogger("taut").warning("taut: compiling for this machine; this happens only once.")
 
 
-class _Notice(event.Listener):
+class _Notice(event.Listener):  # type: ignore[misc]
     def on_start(self, event: Any) -> None:
         if event.data["dispatcher"].py_func.__module__.startswith("taut."):
             _announce()

@@ -130,7 +130,7 @@ def _job(problem: Problem, settings: Settings, many_alphas: bool, fits: int = 1)
     l1_ratio = {"ridge": 0.0, "lasso": 1.0}.get(settings.penalty, settings.l1_ratio)
     limits = Limits(settings.tol, settings.max_iter)
     return Job(
-        problem.data.matrix,
+        problem.data,
         problem.loss,
         None if settings.alpha == 0 else l1_ratio,
         many_alphas,
@@ -173,8 +173,8 @@ def _finish(solver: PathSolver, chosen: Solutions, job: Job) -> Solutions:
 
 def _warn(what: str, gap: float, settings: Settings) -> None:
     warnings.warn(
-        f"{what} stopped short of its certificate, with a relative gap of {gap:.1e} (tol={settings.tol:g}). "
-        f"Try a larger max_iter (now {settings.max_iter}), a larger alpha or tol, or standardize=True.",
+        f"{what} stopped short of its certificate, with a relative gap of {gap:.1e}. Try a larger "
+        f"max_iter (now {settings.max_iter}), tol (now {settings.tol:g}) or alpha.",
         ConvergenceWarning,
         stacklevel=2,
     )

@@ -37,6 +37,8 @@ class Loss(Protocol):
 
     # A quadratic loss has the identity as its Hessian, so a Gram matrix can replace the rows.
     quadratic: bool
+    # Its slope's name in `loss_kernels`, if its outputs are independent.
+    kernel: str | None
 
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         """The best constant `eta`, under weights that sum to one."""
@@ -53,6 +55,7 @@ class Squared:
     """`(y - eta)**2 / 2`, summed over the outputs."""
 
     quadratic = True
+    kernel: str | None = "squared"
 
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         return y @ weights
@@ -73,6 +76,7 @@ class Logistic:
     """`log(1 + exp(eta)) - y * eta`, for one output of zeros and ones."""
 
     quadratic = False
+    kernel: str | None = "logistic"
 
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         return np.asarray(np.log(y @ weights) - np.log((1 - y) @ weights))
@@ -96,6 +100,7 @@ class Softmax:
     """`log(sum(exp(eta))) - y . eta`, for one indicator output a class."""
 
     quadratic = False
+    kernel: str | None = None
 
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         log_shares = np.log(y @ weights)

@@ -142,7 +142,7 @@ def factorise(routine: Callable[[Any], Outcome], square: Any) -> Outcome:
     def run() -> None:
         try:
             future.set_result(routine(square))
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001  It is raised again in the caller.
             future.set_exception(error)
 
     with _blas().limit(limits=count()):

@@ -30,7 +30,7 @@ class ElasticNet:
 
     @cached_property
     def strength(self) -> Floats:
-        return np.asarray(self.alpha)[..., None, None] * self.factors
+        return np.asarray(self.alpha, np.float64)[..., None, None] * self.factors
 
     @cached_property
     def l1(self) -> Floats:

@@ -68,7 +68,7 @@ class Problem:
         return RowObjective(self.loss, data, self.rule.learn(mean, mean_square))
 
     def _check(self, mean: Floats, mean_square: Floats, data: Data) -> None:
-        """A NaN or infinity anywhere reaches its column's moments, so X needs no scan of its own."""
+        """A NaN or infinity reaches its column's moments, so X needs no scan of its own."""
         too_small = (mean_square < _SMALLEST**2) & (mean != 0)
         bad = ~(mean_square <= _LARGEST**2) | too_small
         if bad.any():

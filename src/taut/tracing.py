@@ -1,8 +1,10 @@
 """The path on all rows as it is solved, kept as compactly as its penalty allows."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from taut.arrays import Array2D, Floats
@@ -34,7 +36,7 @@ class Trace:
                     old._replace(w=np.empty((len(old.w), 0, 0))) for old in self._batches
                 ]
 
-    def every(self, field: str) -> Floats:
+    def every(self, field: str) -> NDArray[Any]:
         """One of the fields of `Solutions`, at every alpha so far."""
         return np.concatenate([getattr(batch, field) for batch in self._batches])
 

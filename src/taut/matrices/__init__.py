@@ -11,6 +11,6 @@ def as_matrix(X: Array2D, weights: Floats) -> Matrix:
     """Wrap a user's array. `weights` only guide the choice of origin."""
     if not issparse(X):
         return Dense(X, weights)
-    from taut.matrices.sparse import Sparse  # noqa: PLC0415  Dense fits need not load Numba.
+    from taut.matrices.sparse import Sparse  # Dense fits need not load Numba.
 
     return Sparse(X, weights)

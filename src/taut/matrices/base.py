@@ -74,7 +74,8 @@ def typical_rows(weights: Floats, columns: int) -> Integers:
     """An odd number of rows, evenly spaced by weight; fewer of them when they are long."""
     count = min(max(100_000 // max(columns, 1), 7), 63) | 1
     cumulative = np.cumsum(weights)
-    return np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1])
+    marks: Floats = (np.arange(count) + 0.5) / count * cumulative[-1]
+    return np.searchsorted(cumulative, marks)
 
 
 def origin_of(sample: Array2D) -> Floats:

@@ -111,18 +111,9 @@ class Extract:
         return vectors.square_dots(self._without_ones[rows], R)
 
     def read(self, rows: Selection, columns: Selection) -> Array2D:
-        stored = self._without_ones.whole
-        pool = stored.dense[1 : self._slots_used]
-        if not self.is_sparse:
-            return pool[:, rows][columns].T
-        entries = slice(self._sparse_entries)
-        edges = np.append(0, stored.stops)
-        thin = sparse.csc_array(
-            (stored.values[entries], stored.positions[entries].view(np.int32), edges), self.shape
-        )
-        dense = np.flatnonzero(stored.slots >= 0)
-        placing = sparse.eye_array(self.shape[1], format="csr")[dense]
-        return (thin[rows] + sparse.csc_array(pool[:, rows].T) @ placing)[:, columns]
+        """Only for dense columns: sparse ones are better read from their source."""
+        assert not self.is_sparse
+        return self.columns.whole.dense[1 : self._slots_used][:, rows][columns].T
 
 
 def _with_room(array: NDArray[Any], used: int, more: int, hint: int = 0) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """Compiled loops over stored vectors: the rows or columns of a matrix, each dense or sparse."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,23 +90,75 @@ def add_weighted(vectors: Vectors, j: int, multiple: float, weights: Floats, v: 
             v[row] += multiple * weights[row] * vectors.values[at]
 
 
+@inlined
+def _four_dense(vectors: Vectors, j: int) -> bool:
+    """Dense slots are filled in order, so the two ends tell."""
+    slots = vectors.slots
+    return bool(j + 3 < len(slots) and slots[j] >= 0 and slots[j + 3] == slots[j] + 3)
+
+
+@inlined
+def _four(vectors: Vectors, j: int) -> tuple[Floats, Floats, Floats, Floats]:
+    pool, slot, first = vectors.dense, vectors.slots[j], vectors.first
+    return (
+        pool[slot, first:],
+        pool[slot + 1, first:],
+        pool[slot + 2, first:],
+        pool[slot + 3, first:],
+    )
+
+
 @kernel
 def dots(vectors: Vectors, V: Floats, out: Floats) -> None:
-    """`out[k, j] = x_j . V[k]`"""
-    for k in range(len(V)):
-        v = V[k]
-        for j in range(len(vectors.slots)):
-            out[k, j] = dot(vectors, j, v)
+    """`out[k, j] = x_j . V[k]`. Four dense vectors share each read of `V`."""
+    j = 0
+    while j < len(vectors.slots):
+        wide = _four_dense(vectors, j)
+        for k in range(len(V)):
+            v = V[k]
+            if wide:
+                a, b, c, d = _four(vectors, j)
+                ta = tb = tc = td = 0.0
+                for i in range(len(v)):
+                    ta, tb, tc, td = (
+                        ta + a[i] * v[i],
+                        tb + b[i] * v[i],
+                        tc + c[i] * v[i],
+                        td + d[i] * v[i],
+                    )
+                out[k, j], out[k, j + 1], out[k, j + 2], out[k, j + 3] = ta, tb, tc, td
+            else:
+                out[k, j] = dot(vectors, j, v)
+        j += 4 if wide else 1
 
 
 @kernel
 def combine(vectors: Vectors, C: Floats, out: Floats) -> None:
-    """`out[k] += sum(C[k, j] * x_j)`"""
-    for k in range(len(C)):
-        v = out[k]
-        for j in range(len(vectors.slots)):
-            if C[k, j] != 0:
+    """`out[k] += sum(C[k, j] * x_j)`. Four dense vectors share each write of `out`."""
+    j = 0
+    while j < len(vectors.slots):
+        wide = _four_dense(vectors, j)
+        for k in range(len(C)):
+            v = out[k]
+            if wide:
+                a, b, c, d = _four(vectors, j)
+                ca, cb, cc, cd = C[k, j], C[k, j + 1], C[k, j + 2], C[k, j + 3]
+                if ca != 0 or cb != 0 or cc != 0 or cd != 0:
+                    for i in range(len(v)):
+                        v[i] += ca * a[i] + cb * b[i] + cc * c[i] + cd * d[i]
+            elif C[k, j] != 0:
                 add(vectors, j, C[k, j], v)
+        j += 4 if wide else 1
+
+
+@kernel
+def sparse_gram(columns: Vectors, rows: Vectors, weights: Floats, out: Floats) -> None:
+    """`out[j] += sum(weights[i] * columns[j][i] * rows[i])`, for sparse columns."""
+    for j in range(len(out)):
+        v = out[j]
+        for at in range(columns.starts[j], columns.stops[j]):
+            i = columns.positions[at]
+            add(rows, i, weights[i] * columns.values[at], v)
 
 
 @kernel
@@ -191,3 +244,50 @@ def coordinate_sweep(
             if len(coupling):
                 add_weighted(columns, j, change, coupling[k], shared)
     return worst
+
+
+@kernel
+def dual_sweep(
+    rows: Vectors,
+    order: Integers,
+    slope: Callable[[float, float], float],
+    terms: Floats,
+    column_scales: Floats,
+    duals: Floats,
+    raw: Floats,
+    intercept_scale: float,
+) -> float:
+    """Maximise ridge's dual in each row's own variable, the loss's `slope` at the optimum.
+
+    A row's `terms` are its target, its weight over alpha, and its squared length. Lowering its dual
+    by one adds weight over alpha times the row, times any `column_scales`, to `raw`. Returns a
+    weighted sum of squared changes.
+    """
+    total, slopes = 0.0, raw[1:]
+    for i in order:
+        y, pull = terms[i, 0], terms[i, 1]
+        reach = pull * (terms[i, 2] + intercept_scale)
+        eta = raw[0] + dot(rows, i, slopes)
+        # The change c solves c = slope(y, eta - reach * c) - dual. Regula falsi, with halving.
+        near, miss_near = 0.0, duals[i] - slope(y, eta)
+        change = -miss_near
+        goal = 0.02 * abs(miss_near)
+        miss = change + duals[i] - slope(y, eta - reach * change)
+        for _ in range(20):
+            if abs(miss) <= goal:
+                break
+            between = change - miss * (change - near) / (miss - miss_near)
+            miss_between = between + duals[i] - slope(y, eta - reach * between)
+            if miss_between * miss < 0:
+                near, miss_near = change, miss
+            else:
+                miss_near /= 2
+            change, miss = between, miss_between
+        duals[i] += change
+        total += pull * change * change * (1 + reach)
+        raw[0] -= pull * change * intercept_scale
+        if len(column_scales):
+            add_weighted(rows, i, -pull * change, column_scales, slopes)
+        else:
+            add(rows, i, -pull * change, slopes)
+    return total

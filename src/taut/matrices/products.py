@@ -9,8 +9,9 @@ from scipy import sparse
 from taut.arrays import Array2D, Floats
 from taut.matrices.base import BLOCK_ENTRIES, Matrix, cut
 
-# Nanoseconds for one term of a product. They tie where a piece is 4% full.
-_DENSE_TERM, _SPARSE_TERM = 0.008, 5.0
+# Nanoseconds for one term of a product. They tie where a piece is a tenth full.
+_DENSE_TERM, _SPARSE_TERM = 0.008, 0.7
+_NOT_WORTH_NUMBA = 2e7
 
 
 def gram_cost(matrix: Matrix, columns: int) -> float:
@@ -36,14 +37,20 @@ def dense(piece: Array2D) -> NDArray[Any]:
 def gram(piece: Array2D, weights: Floats, known: int = 0, dtype: Any = np.float64) -> Floats:
     """`piece[:, known:].T @ diag(weights) @ piece`, multiplied in `dtype`."""
     rows, columns = piece.shape
-    if not sparse.issparse(piece):
-        return _dense_gram(piece, weights, known, dtype)
-    if _SPARSE_TERM * piece.nnz**2 <= _DENSE_TERM * (rows * columns) ** 2:
-        left = piece[:, known:] if known else piece
-        return np.asarray((left.T @ (sparse.diags_array(weights) @ piece)).toarray())
+    if not sparse.issparse(piece) or columns == known:
+        return _dense_gram(dense(piece), weights, known, dtype)
     by_row = sparse.csr_array(piece)
-    chunks = cut(rows, rows // max(BLOCK_ENTRIES // columns, columns))
-    return np.asarray(sum(_dense_gram(dense(by_row[c]), weights[c], known, dtype) for c in chunks))
+    in_dense = _DENSE_TERM * rows * columns * (columns - known + 100)
+    if in_dense <= max(
+        _SPARSE_TERM * piece.nnz**2 / rows * (1 - known / columns), _NOT_WORTH_NUMBA
+    ):
+        chunks = cut(rows, rows // max(BLOCK_ENTRIES // columns, columns))
+        return np.asarray(
+            sum(_dense_gram(dense(by_row[c]), weights[c], known, dtype) for c in chunks)
+        )
+    from taut.matrices import vectors
+
+    return vectors.gram(sparse.csc_array(piece)[:, known:], by_row, weights)
 
 
 def _dense_gram(piece: NDArray[Any], weights: Floats, known: int, dtype: Any) -> Floats:

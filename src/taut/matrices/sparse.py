@@ -35,7 +35,7 @@ class Sparse:
             ones = sparse.csr_array(np.ones((self.shape[0], 1)))
             csr = csr - (ones @ sparse.csr_array(self.origin[None])).sorted_indices()
         self._csr = csr
-        self._rows = vectors.compressed(csr)
+        self.by_row = vectors.compressed(csr)
         self._transposed: tuple[Array2D, vectors.Windows] | None = None
         self._transposing = threading.Lock()
 
@@ -57,15 +57,15 @@ class Sparse:
         return row_blocks(self, threads, max(ROWS_EACH, rows_to_match))
 
     def matmul(self, W: Floats, rows: slice) -> Floats:
-        return vectors.sparse_dots(vectors.some(self._rows, rows), W)
+        return vectors.sparse_dots(vectors.some(self.by_row, rows), W)
 
     def rmatmul(self, R: Floats, rows: slice) -> Floats:
         if len(R) <= 2:
-            return vectors.combine(vectors.some(self._rows, rows), R, self.shape[1])
+            return vectors.combine(vectors.some(self.by_row, rows), R, self.shape[1])
         return vectors.sparse_dots(self._by_column()[1][rows], R)
 
     def squares(self, R: Floats, rows: slice) -> Floats:
-        block = vectors.some(self._rows, rows)
+        block = vectors.some(self.by_row, rows)
         start, stop = block.starts[0], block.stops[-1]
         squared = block._replace(
             starts=block.starts - start,

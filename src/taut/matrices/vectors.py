@@ -14,7 +14,9 @@ def compressed(array: Array2D) -> Vectors:
     edges = array.indptr.astype(np.intp)
     narrow = array.indices.astype(np.int32, copy=False).view(np.uint32)
     # Numba compiles afresh for read-only arrays: copying one is cheaper.
-    positions, values = (np.require(part, requirements="CAW") for part in (narrow, array.data))
+    positions, values = (
+        np.require(part, requirements=["C", "A", "W"]) for part in (narrow, array.data)
+    )
     slots = np.full(len(edges) - 1, -1)
     return Vectors(np.empty((0, 0)), slots, edges[:-1], edges[1:], positions, values, 0)
 
@@ -44,7 +46,7 @@ class Windows:
 
 def _per_vector(loop: Callable[..., None], vectors: Vectors, V: Floats) -> Floats:
     out = np.empty((len(V), len(vectors.slots)))
-    loop(vectors, np.require(V, requirements="CW"), out)
+    loop(vectors, np.require(V, requirements=["C", "W"]), out)
     return out
 
 
@@ -71,5 +73,13 @@ def sparse_dots(vectors: Vectors, V: Floats) -> Floats:
 
 def combine(vectors: Vectors, C: Floats, length: int) -> Floats:
     out = np.zeros((len(C), length))
-    kernels.combine(vectors, np.require(C, requirements="CW"), out)
+    kernels.combine(vectors, np.require(C, requirements=["C", "W"]), out)
+    return out
+
+
+def gram(left: Array2D, right: Array2D, weights: Floats) -> Floats:
+    """`left.T @ diag(weights) @ right` as a dense array, from CSC and CSR."""
+    out = np.zeros((left.shape[1], right.shape[1]))
+    weights = np.require(weights, requirements=["C", "W"])
+    kernels.sparse_gram(compressed(left), compressed(right), weights, out)
     return out

@@ -41,23 +41,21 @@ class Data:
         return parallel.total(function, self.matrix.blocks(parallel.count()))
 
     def total_of_pieces(
-        self, function: Callable[[Selection], Sequence[Any]], width: int
+        self, function: Callable[[Selection], Sequence[Any]], columns: int, made: int = 0
     ) -> list[Any]:
-        """A pass that reads the rows which have weight, and makes `width` numbers of each."""
-        count, kept = len(self.weights), self.weighted_rows
+        """A pass that reads `columns` of each row with weight, and holds `made` numbers for it."""
+        (count, width), kept = self.matrix.shape, self.weighted_rows
         # A block's Gram matrix costs as much to add up as a few hundred rows do to multiply.
-        rows_each = max(BLOCK_ENTRIES // max(width, 1), min(2 * width, 1024)) * count // len(kept)
-        blocks: Sequence[Selection] = row_blocks(self.matrix, parallel.count(), rows_each)
+        rows_each = max(BLOCK_ENTRIES // max(columns, made, 1), min(2 * columns, 1024))
+        if self.matrix.is_sparse:
+            rows_each = max(8 * BLOCK_ENTRIES // max(self.matrix.stored // count, 8 * made, 1), 256)
+        blocks: Sequence[Selection] = row_blocks(
+            self.matrix, parallel.count(), rows_each * count // len(kept)
+        )
         if len(kept) < count:
             blocks = np.array_split(kept, min(len(blocks), len(kept)))
-        self.tally.passes.append(len(kept) / count)
+        self.tally.passes.append(len(kept) / count * min(columns / max(width, 1), 1))
         return parallel.total(function, blocks)
-
-    def width_of(self, columns: int) -> int:
-        """The numbers in a row of a piece of `columns` columns, for `total_of_pieces`."""
-        if not self.matrix.is_sparse:
-            return columns
-        return max(self.matrix.stored // (8 * self.matrix.shape[0]), 1)
 
     def moments(self) -> list[Floats]:
         """Each column's weighted sum, and sum of squares."""

@@ -81,7 +81,7 @@ class Summary:
             return inner, both.sum(axis=1), both @ piece, (y * y) @ weights
 
         columns = data.matrix.shape[1]
-        inner, totals, cross, squares = data.total_of_pieces(sums, data.width_of(columns))
+        inner, totals, cross, squares = data.total_of_pieces(sums, columns)
         first = np.column_stack([totals, cross])
         gram = np.empty((columns + 1, columns + 1))
         gram[0], gram[:, 0], gram[1:, 1:] = first[0], first[0], inner

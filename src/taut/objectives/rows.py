@@ -1,5 +1,6 @@
 """The loss, gradient and Hessian from passes over the rows."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -47,7 +48,7 @@ class RowObjective:
     @property
     def evaluation_cost(self) -> float:
         per_output = 2 * self.data.matrix.product_cost + 8 * len(self.data.weights)
-        return per_output * len(self.start) ** 0.7 + STEP_OVERHEAD
+        return per_output * math.pow(len(self.start), 0.7) + STEP_OVERHEAD
 
     def block_cost(self, coordinates: int) -> float:
         if len(self.start) > 1 and not self.quadratic:
@@ -117,7 +118,7 @@ class RowObjective:
                 piece, share, skipped, dtype
             )
 
-        column_sums, inner = data.total_of_pieces(sums, data.width_of(len(columns)))
+        column_sums, inner = data.total_of_pieces(sums, len(columns))
         first = np.append(weights.sum(), column_sums)
         gram = np.empty((len(columns) - known, len(columns)))
         gram[0], gram[:, 0] = first, first[known:]
@@ -186,4 +187,4 @@ class DataHessian:
                     Z[:, span] *= np.sqrt(diagonal[output, rows] * coupling[output, rows])[:, None]
             return (block if coupling is None else block - Z.T @ Z,)
 
-        return np.asarray(objective.data.total_of_pieces(sums, len(places))[0])
+        return np.asarray(objective.data.total_of_pieces(sums, len(needed), len(places))[0])

@@ -45,15 +45,16 @@ class Scaling:
     def scaled_sums(self, sums: Floats) -> Floats:
         """Turn `R @ [1, X]` into the same product with the scaled columns, in place."""
         for row in sums.reshape(-1, sums.shape[-1]):
-            row -= row[0] * self.shift
+            row[:] -= row[0] * self.shift
         sums *= self.scale
         return sums
 
     def scaled_gram(self, gram: Floats, sums: Floats, rows: Selection = EVERY) -> Floats:
         """The same for `rows` of the Gram matrix of `[1, X]`, whose first row is `sums`."""
-        half_centred = sums - sums[0] / 2 * self.shift
-        left = np.stack([self.shift[rows], half_centred[rows]], axis=1)
-        gram -= left @ np.stack([half_centred, self.shift])
+        if self.shift.any():
+            half_centred = sums - sums[0] / 2 * self.shift
+            left = np.stack([self.shift[rows], half_centred[rows]], axis=1)
+            gram -= left @ np.stack([half_centred, self.shift])
         gram *= self.scale
         gram *= self.scale[rows, None]
         return gram

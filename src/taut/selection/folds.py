@@ -110,7 +110,7 @@ def _mean_loss(loss: losses.Loss, data: Data, columns: Selection, raw: Floats) -
         terms = loss.terms(data.targets[:, rows], eta.reshape(*raw.shape[:-1], -1))
         return (terms.value @ data.weights[rows],)
 
-    return np.asarray(data.total_of_pieces(sums, max(data.width_of(len(slopes)), len(flat)))[0])
+    return np.asarray(data.total_of_pieces(sums, len(slopes), len(flat))[0])
 
 
 def mean_and_error(folds: Sequence[Fold]) -> tuple[Floats, Floats]:

@@ -15,7 +15,7 @@ PATIENCE = 10
 
 
 def first_alpha(objective: Objective, penalty: ElasticNet) -> float:
-    """Where every coefficient is just zero; for ridge, where 0.1% of the loss is explained at most."""
+    """Where every coefficient is just zero; for ridge, where 0.1% of the loss is explained."""
     gradient, unit = objective.at_start.gradient, penalty.at(1.0)
     if objective.null_value == 0:
         return 1.0

@@ -54,7 +54,7 @@ def _from_columns(spectrum: ColumnSpectrum, data: Data, alphas: Floats) -> list[
         leverage *= weights[:, None]
         return _sums(squares, np.maximum(1 - leverage, _LEAST_FREEDOM), weights)
 
-    return data.total_of_pieces(sums, 2 * max(len(slopes), len(alphas)))
+    return data.total_of_pieces(sums, len(slopes), 2 * max(len(slopes), len(alphas)))
 
 
 def _from_rows(spectrum: RowSpectrum, data: Data, alphas: Floats) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def by_folds(
         job.matrix.shape[1] > 100 or (not job.by_gram and job.matrix.stored > 100_000)
     )
 
-    def run(tasks: list[Callable[[], object]]) -> list[object]:
+    def run(tasks: list[Callable[[], Any]]) -> list[Any]:
         return parallel.each(lambda task: task(), tasks) if together else [task() for task in tasks]
 
     *made, solver = run([*makers, partial(job.solver, objective)])
@@ -94,7 +95,7 @@ def by_leaving_one_out(
     rows, columns = len(data.weighted_rows), job.matrix.shape[1]
     if min(rows, columns) > _LARGEST_SPECTRUM:
         raise InputError(
-            f'cv="loo" factorises a square of the rows or of the columns, so one of them must number '
+            f'cv="loo" factorises a square of the rows or of the columns, so one must number '
             f"at most {_LARGEST_SPECTRUM:,}; X has {rows:,} and {columns:,}. Use cv=5."
         )
     if rows < 2:

@@ -4,7 +4,10 @@ import numpy as np
 
 from taut import parallel
 from taut.arrays import Floats
+from taut.penalties import ElasticNet
 from taut.solvers.active_set_kernel import SOLVED, run_rounds
+from taut.solvers.base import Limits
+from taut.solvers.certificate import ROUNDING
 
 # Added to the factor's diagonal, relative to the Hessian's, so that dependent columns can enter.
 _DAMPING = 1e-12
@@ -36,20 +39,28 @@ class ActiveSet:
             self._factor, self._order = factor, order
         self.hessian, self._spread = hessian, spread
         self.w = np.append(self.w, np.zeros(size - len(self.w)))
-        self._scratch, self._terms = np.empty((7, size)), np.empty((5, size))
+        self._scratch, self._terms = np.empty((7, size)), np.empty((6, size))
         self._damping = _DAMPING * np.maximum(hessian.diagonal()[:size], 1e-6 * spread**2) + 1e-300
 
-    def minimise(self, linear: Floats, l1: Floats, l2: Floats, slack: Floats, rounds: int) -> int:
-        """Update `w`, until each violation is within `slack`. Returns the rounds taken."""
+    def minimise(
+        self,
+        base: Floats | float,
+        gradient: Floats,
+        l1: Floats,
+        l2: Floats,
+        slack: Floats,
+        rounds: int,
+    ) -> int:
+        """Update `w` for the quadratic with this `gradient` at `base`. Returns the rounds taken."""
         terms, state = self._terms, self._state
-        terms[0], terms[1], terms[2], terms[4] = linear, l1, l2, slack
+        terms[0], terms[1], terms[2], terms[3], terms[5] = base, gradient, l1, l2, slack
         ridge = l2.max()
         # A factor with a slightly larger ridge term still gives steps that converge quickly.
         stretch = 1.3 if state[0] > 200 else 1.0
         if not ridge <= self._factored_ridge <= stretch * ridge:
             self._refactor(l2)
             self._factored_ridge = ridge
-        terms[3] = self._damping + (l2 * (self._factored_ridge / ridge) if ridge else 0.0)
+        terms[4] = self._damping + (l2 * (self._factored_ridge / ridge) if ridge else 0.0)
         state[1] = 0
         per_call = max(20_000_000 // len(self.w) ** 2, 2)
         while state[1] < rounds:
@@ -59,6 +70,15 @@ class ActiveSet:
             if run_rounds(*arrays, until) == SOLVED:
                 break
         return int(state[1])
+
+    def solve_least_squares(
+        self, slope: Floats, size: float, penalty: ElasticNet, limits: Limits
+    ) -> int:
+        """For squared loss the quadratic is the objective. `size` is that of the targets."""
+        l1 = penalty.l1[0]
+        slack = (ROUNDING / 2 * size) * self._spread + 1e-300
+        slack += min(limits.tol, limits.violation) * 1e-3 * l1
+        return self.minimise(0.0, slope, l1, penalty.l2[0], slack, limits.max_iter)
 
     def _refactor(self, l2: Floats) -> None:
         # The smallest effects are the likeliest to leave, and the last rows the cheapest to drop.

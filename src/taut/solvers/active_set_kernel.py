@@ -1,4 +1,6 @@
-"""An exact active-set method for `w' H w / 2 - c . w + sum(l1 |w| + l2 w**2 / 2)`.
+"""An exact active-set method for a quadratic plus `sum(l1 |w| + l2 w**2 / 2)`.
+
+The quadratic has Hessian `H`, and a known `gradient` at the point `base`.
 
 The non-zero coordinates `order[:count]` have a Cholesky factor `L`, updated in O(count**2) as
 each joins or leaves. A round solves on their signs, stopping to drop any that reaches zero; the
@@ -109,17 +111,19 @@ def run_rounds(
 ) -> int:
     """Go on until round `until`. `state` is the count of active coordinates, and the round.
 
-    `terms` are `c`, `l1`, `l2`, `extra`, and the violation that each coordinate may keep.
+    `terms` are `base`, `gradient`, `l1`, `l2`, `extra`, and the violation that each may keep.
     """
-    c, l1, l2, extra, slack = terms[0], terms[1], terms[2], terms[3], terms[4]
+    base, gradient, l1, l2 = terms[0], terms[1], terms[2], terms[3]
+    extra, slack = terms[4], terms[5]
     residual, signs, urge = scratch[4], scratch[5], scratch[6]
     size, previous = len(w), np.inf
     while True:
         old = count = state[0]
         for j in range(size):
-            residual[j] = c[j] - l2[j] * w[j]
-        for i in range(count):
-            _subtract(residual, w[order[i]], H[order[i]], size)
+            residual[j] = -gradient[j] - l2[j] * w[j]
+        for j in range(size):
+            if w[j] != base[j]:
+                _subtract(residual, w[j] - base[j], H[j], size)
         for j in range(size):
             signs[j] = np.sign(w[j] if w[j] != 0 else residual[j]) if l1[j] > 0 else 0.0
             beyond = abs(residual[j]) - l1[j]

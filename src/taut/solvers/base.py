@@ -1,7 +1,7 @@
 """What every path solver takes and returns."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,19 +31,23 @@ class Solutions(NamedTuple):
     converged: Booleans
     steps: Integers
 
+    @classmethod
+    def single(cls, alpha: float, *fields: Any) -> "Solutions":
+        """One model on every column, from its `w` and the fields that follow."""
+        stacked: list[Any] = [np.asarray(field)[None] for field in fields]
+        return cls(np.array([alpha]), EVERY, *stacked)
+
     def at(self, models: Selection) -> "Solutions":
-        alphas, columns, *rest = self
-        return Solutions(alphas[models], columns, *(field[models] for field in rest))  # type: ignore[index]
+        chosen: list[Any] = [field[models] for field in self[2:]]
+        return Solutions(self.alphas[models], self.columns, *chosen)
 
     def in_full(self, objective: Objective) -> Floats:
         """The coefficients of every column."""
-        if isinstance(self.columns, slice):
-            return self.w
         return self.on(np.arange(objective.start.shape[1]))
 
     def on(self, columns: Selection) -> Floats:
         """The coefficients on ascending `columns`, which include this batch's own."""
-        if isinstance(columns, slice):
+        if isinstance(columns, slice) or isinstance(self.columns, slice):
             return self.w
         wider = np.zeros((*self.w.shape[:-1], len(columns)))
         wider[..., np.searchsorted(columns, self.columns)] = self.w

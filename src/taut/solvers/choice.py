@@ -8,6 +8,7 @@ from taut.losses import Loss
 from taut.matrices import products
 from taut.matrices.base import Matrix
 from taut.objectives.base import Objective
+from taut.objectives.data import Data
 from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
@@ -15,19 +16,23 @@ from taut.solvers.base import Limits, PathSolver, allowance
 from taut.solvers.each_output import EachOutput
 from taut.solvers.smooth_path import DirectPath, NewtonPath, RotatedProposer
 from taut.solvers.spectral import ColumnSpectrum, RowSpectrum
-from taut.solvers.unpenalised import Unpenalised
+from taut.solvers.unpenalised import Unpenalised, can_factor
 
 
 @dataclass(frozen=True)
 class Job:
     """What is to be solved. `l1_ratio` is None without a penalty; `fits` counts the folds too."""
 
-    matrix: Matrix
+    data: Data
     loss: Loss
     l1_ratio: float | None
     many_alphas: bool
     fits: int
     limits: Limits
+
+    @property
+    def matrix(self) -> Matrix:
+        return self.data.matrix
 
     @property
     def memory(self) -> float:
@@ -37,8 +42,10 @@ class Job:
     def by_gram(self) -> bool:
         """Whether one Gram matrix should stand in for the rows."""
         rows, columns = self.matrix.shape
-        if not self.loss.quadratic or self.l1_ratio is None:
+        if not self.loss.quadratic:
             return False
+        if self.l1_ratio is None:
+            return can_factor(columns, len(self.data.weighted_rows), self.memory)
         if columns <= 200:
             return True
         return columns <= rows and self._affords(columns, products.gram_cost(self.matrix, columns))
@@ -69,14 +76,16 @@ class Job:
 
     def solver(self, objective: Objective) -> PathSolver:
         if self.l1_ratio is None:
-            assert isinstance(objective, RowObjective)
-            return Unpenalised(objective, self.memory)
+            rows = RowObjective(self.loss, self.data, objective.scaling)
+            return Unpenalised(
+                rows, self.memory, objective if isinstance(objective, Quadratic) else None
+            )
         if self.l1_ratio == 0:
             return self._ridge(objective)
         if objective.quadratic and len(objective.start) > 1:
             return EachOutput(objective, self.solver, self.memory)
         # Only these need Numba, which is slow to load.
-        from taut.solvers.sparse_path import GramPath, WorkingSetPath  # noqa: PLC0415
+        from taut.solvers.sparse_path import GramPath, WorkingSetPath
 
         if isinstance(objective, Quadratic):
             return GramPath(objective, self.penalty(objective))
@@ -93,4 +102,23 @@ class Job:
             if objective.quadratic:
                 return DirectPath(spectrum, newton, penalty)
             return DirectPath(RotatedProposer(spectrum, self.limits, self.memory), newton, penalty)
+        if (
+            isinstance(objective, RowObjective)
+            and self._by_dual_ascent(objective)
+            and not newton.factored
+        ):
+            from taut.solvers.dual_ascent import DualAscent
+
+            return DirectPath(DualAscent(objective, self.limits), newton, penalty)
         return newton
+
+    def _by_dual_ascent(self, objective: Objective) -> bool:
+        rows, columns = self.matrix.shape
+        absorbs_shifts = objective.scaling.scale[0] or not objective.scaling.shift.any()
+        return bool(
+            self.matrix.is_sparse
+            and columns >= rows
+            and len(objective.start) == 1
+            and self.loss.kernel
+            and absorbs_shifts
+        )

@@ -147,7 +147,8 @@ def _descend(
     """Backtrack from `target` until the objective falls, as far as rounding (`blur`) can tell."""
     at, before = current.at, current.certificate.objective
     move = target - at.w
-    promised = min(np.vdot(at.gradient, move) + penalty.value(target) - (before - at.value), 0.0)
+    promised = float(np.vdot(at.gradient, move) + penalty.value(target) - (before - at.value))
+    promised = min(promised, 0.0)
     length = 1.0
     for _ in range(tries):
         trial = visit(at.w + length * move if length < 1 else target)

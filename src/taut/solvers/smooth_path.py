@@ -26,24 +26,24 @@ class NewtonPath:
     def __init__(self, objective: Objective, penalty: ElasticNet, memory: float) -> None:
         self.objective, self._penalty = objective, penalty
         size = len(objective.scaling.live(1 if objective.quadratic else len(objective.start)))
-        # Conjugate gradients take of the order of a hundred products; a Hessian is built a few times.
+        # Conjugate gradients take a hundred products or so; a Hessian is built a few times.
         cheap = objective.block_cost(size) <= 60 * objective.evaluation_cost
-        self._factored = size <= 500 or (cheap and 48 * size**2 <= memory)
+        self.factored = size <= 500 or (cheap and 48 * size**2 <= memory)
         self.restart(np.inf, objective.start)
         self.release(0)
 
     @property
     def name(self) -> str:
         if self.objective.quadratic:
-            return "normal equations" if self._factored else ConjugateGradientStep.name
+            return "normal equations" if self.factored else ConjugateGradientStep.name
         return f"Newton, {self._newton.stepper.name}"
 
     def restart(self, alpha: float, w: Floats) -> None:
         self._trail = Trail(alpha, w)
 
     def release(self, keep: float) -> None:
-        if keep < (16 * self.objective.start.size**2 if self._factored else 1):
-            stepper = CholeskyStep if self._factored else ConjugateGradientStep
+        if keep < (16 * self.objective.start.size**2 if self.factored else 1):
+            stepper = CholeskyStep if self.factored else ConjugateGradientStep
             self._newton = Newton(self.objective, stepper(self.objective))
 
     def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
@@ -52,7 +52,7 @@ class NewtonPath:
             (at, proof, _), steps = self._newton.solve(self._penalty.at(alpha), guess, limits)
             self._trail.add(alpha, at.w)
             fields = at.value, proof.objective, proof.gap, is_certified(proof), steps
-            yield Solutions(np.array([alpha]), EVERY, at.w[None], *map(np.atleast_1d, fields))
+            yield Solutions.single(alpha, at.w, *fields)
 
 
 class Proposer(Protocol):

@@ -7,24 +7,26 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from taut import parallel
-from taut.arrays import Floats, Integers
+from taut.arrays import Floats
 from taut.objectives.base import Evaluation, Hessian, Objective
 from taut.penalties import ElasticNet
 
 
-def model_hessian(
-    objective: Objective, at: Evaluation, coordinates: Integers, precise: bool
-) -> Floats:
-    """A Hessian block that only proposes steps, so single precision will do where it pays."""
+def hessian_precision(objective: Objective, coordinates: int, precise: bool) -> Any:
+    """A Hessian that only proposes steps can be multiplied in single precision, where that pays."""
     scaling = objective.scaling
     units = scaling.spread[scaling.scale > 0] / scaling.scale[scaling.scale > 0]
     in_range = units.min(initial=1) > 1e-6 and units.max(initial=1) < 1e9
-    single = in_range and not precise and objective.block_cost(len(coordinates)) > 1e6
-    dtype: Any = np.float32 if single and not objective.quadratic else np.float64
-    block = objective.hessian(at).block(coordinates, dtype)
-    # Lift the diagonal above the rounding error, which could make the block indefinite.
-    block.flat[:: len(block) + 1] *= 1 + 20 * float(np.finfo(dtype).eps)
-    return block
+    single = in_range and not precise and objective.block_cost(coordinates) > 1e6
+    return np.float32 if single and not objective.quadratic else np.float64
+
+
+def lifted(rows: Floats, dtype: Any) -> Floats:
+    """Raise the diagonal of a Hessian's last rows above rounding, to keep it definite."""
+    count, size = rows.shape
+    if dtype is not np.float64:
+        rows[np.arange(count), np.arange(size - count, size)] *= 1 + 20 * float(np.finfo(dtype).eps)
+    return rows
 
 
 class CholeskyStep:
@@ -50,7 +52,8 @@ class CholeskyStep:
 
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
         if self._hessian is None or not self._objective.quadratic:
-            self._hessian = model_hessian(self._objective, at, self._live, precise)
+            dtype = hessian_precision(self._objective, len(self._live), precise)
+            self._hessian = lifted(self._objective.hessian(at).block(self._live, dtype), dtype)
             self._alpha = np.inf
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:

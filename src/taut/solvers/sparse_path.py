@@ -12,14 +12,14 @@ from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import ActiveSet
 from taut.solvers.base import Limits, Solutions
-from taut.solvers.certificate import certify, is_certified
-from taut.solvers.working_set import WorkingSet, solve_on_gram
+from taut.solvers.certificate import certify, is_certified, magnitude
+from taut.solvers.working_set import WorkingSet
 
 # Far below the last alpha, most columns look as if they would enter; steps of this ratio do not.
 _LONGEST_STEP = 0.6
 _ALPHAS_PER_PASS = 8
 # A column joins the working set when its gradient is forecast to come this close to entering.
-_NEAR = 0.9
+_NEAR = 0.96
 
 
 def _with_stepping_stones(start: float, alphas: Floats) -> tuple[Floats, Booleans]:
@@ -54,10 +54,13 @@ class GramPath:
         objective, scaling = self.objective, self.objective.scaling
         route, wanted = _with_stepping_stones(self._alpha, alphas)
         W, steps = np.empty((len(route), *objective.start.shape)), np.empty(len(route), np.intp)
+        slope, size = (
+            objective.slope[0],
+            float(magnitude(objective.start, scaling, objective.null_value)),
+        )
         for i, alpha in enumerate(route):
-            penalty = self._penalty.at(alpha)
-            steps[i] = solve_on_gram(
-                self._active, objective, objective.slope[0], scaling.spread, penalty, limits
+            steps[i] = self._active.solve_least_squares(
+                slope, size, self._penalty.at(alpha), limits
             )
             W[i] = self._active.w
         self._alpha = min(self._alpha, route[-1])
@@ -134,7 +137,7 @@ class WorkingSetPath:
             batch.steps[0] += spent
 
             # A model stands if it is certified, or if nothing that could be changed would help.
-            stands = batch.converged | ~wanted[:count] | (batch.steps >= limits.max_iter)
+            stands: Booleans = batch.converged | ~wanted[:count] | (batch.steps >= limits.max_iter)
             if not len(violators) and self._exact:
                 stands[:] = True
             done = count if stands.all() else int(stands.argmin())
@@ -175,7 +178,7 @@ class WorkingSetPath:
     def _check(
         self, at: Evaluation, alphas: Floats, steps: Integers, limits: Limits
     ) -> tuple[Solutions, Integers]:
-        """Certify on the working set and the violators outside it: no other column adds to a gap."""
+        """Certify on the working set and the violators outside it: no others add to a gap."""
         columns, unit = self._working.columns, self._penalty.at(1.0).l1[0]
         beyond = np.zeros(len(unit))
         for alpha, gradient in zip(alphas, at.gradient, strict=True):

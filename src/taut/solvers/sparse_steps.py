@@ -3,25 +3,29 @@
 import numpy as np
 
 from taut import parallel
-from taut.arrays import Floats
+from taut.arrays import Booleans, Floats
 from taut.matrices.extract import Extract
 from taut.matrices.kernels import coordinate_sweep
 from taut.objectives.base import Evaluation
 from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import ActiveSet
-from taut.solvers.smooth_steps import conjugate_gradients, model_hessian
+from taut.solvers.smooth_steps import conjugate_gradients, hessian_precision, lifted
 
+LARGEST_GRAM = 4000
 _SWEEPS = 25
 
 
-def _in_play(w: Floats, gradient: Floats, penalty: ElasticNet, share: float) -> Floats:
+def _in_play(w: Floats, gradient: Floats, penalty: ElasticNet, share: float) -> Booleans:
     """Coordinates that are non-zero, or whose gradient has reached `share` of the L1 strength."""
     return np.asarray((w != 0) | (np.abs(gradient) >= share * penalty.l1))
 
 
 class GramStep:
+    """The Hessian is written out, and its L1-penalised minimum found exactly."""
+
     name = "active set"
+    active: ActiveSet
 
     def __init__(self, objective: RowObjective) -> None:
         self._objective = objective
@@ -32,28 +36,50 @@ class GramStep:
         return 0.5 * self._objective.block_cost(int(self._covered.sum()))
 
     def covers(self, subgradient: Floats) -> bool:
-        return not subgradient[~self._covered].any()
+        return bool(self._covered.any()) and not subgradient[~self._covered].any()
 
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
-        scaling = self._objective.scaling
+        objective = self._objective
         # A column is in the working set for one class, and of no interest to most others.
-        share = 0.7 if len(at.w) > 1 else 0.0
-        self._covered = _in_play(at.w, at.gradient, penalty, share) & (scaling.scale > 0)
-        hessian = model_hessian(self._objective, at, np.flatnonzero(self._covered), precise)
-        self._active = ActiveSet(hessian, at.w[self._covered], self._pick(scaling.spread))
+        self._covered = _in_play(at.w, at.gradient, penalty, 0.7 if len(at.w) > 1 else 0.0)
+        coordinates, hessian = np.flatnonzero(self._covered), objective.hessian(at)
+        self._dtype = hessian_precision(objective, len(coordinates), precise)
+        self._row_weights = hessian.per_row.diagonal[0]
+        block = lifted(hessian.block(coordinates, self._dtype), self._dtype)
+        self.active = ActiveSet(block, at.w[self._covered], self._pick(objective.scaling.spread))
+
+    def widen(self, objective: RowObjective) -> None:
+        """Go on with more columns. One output's Hessian gains their rows, as old as its others."""
+        known, size = self._covered.shape[1], objective.start.shape[1]
+        extendable = len(objective.start) == 1 and self._covered.all()
+        self._objective, self._covered = objective, np.full(objective.start.shape, extendable)
+        if not extendable or known == size:
+            return
+        gram = self.active.hessian
+        if len(gram) < size:
+            # An odd width keeps the rows from falling on the same cache sets.
+            gram = np.empty((min(3 * size // 2 + 256, max(size, LARGEST_GRAM)) | 1,) * 2)
+            gram[:known, :known] = self.active.hessian[:known, :known]
+        rows = lifted(
+            objective.gram(self._row_weights, np.arange(size), known, self._dtype), self._dtype
+        )
+        gram[known:size, :size], gram[:known, known:size] = rows, rows[:, :known].T
+        self.active.grow(gram, objective.scaling.spread)
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
-        active, pick = self._active, self._pick
-        spread = pick(self._objective.scaling.spread)
-        error = np.abs(pick(penalty.least_subgradient(w, gradient)) / spread).max()
-        linear = active.hessian @ pick(w) - pick(gradient)
-        slack = (0.02 * reduction * error + 1e-150) * spread
-        active.minimise(linear, pick(penalty.l1), pick(penalty.l2), slack, rounds=100)
+        pick, scaling = self._pick, self._objective.scaling
+        error = np.abs(penalty.least_subgradient(w, gradient) * scaling.per_spread).max()
+        slack = 0.02 * reduction * error * pick(scaling.spread) + 1e-300
+        self.active.minimise(
+            pick(w), pick(gradient), pick(penalty.l1), pick(penalty.l2), slack, 100
+        )
         target = np.zeros_like(w)
-        target[self._covered] = active.w
+        target[self._covered] = self.active.w
         return target
 
     def _pick(self, values: Floats) -> Floats:
+        if len(self._covered) == 1:
+            return values.ravel()
         return np.broadcast_to(values, self._covered.shape)[self._covered]
 
 

@@ -8,9 +8,10 @@ from scipy.linalg import cho_solve, lapack
 from taut import parallel
 from taut.arrays import Floats, Integers
 from taut.errors import InputError
-from taut.matrices.base import EVERY
+from taut.losses import RowHessian
 from taut.objectives.base import Evaluation, Hessian
-from taut.objectives.rows import RowObjective
+from taut.objectives.quadratic import Quadratic
+from taut.objectives.rows import DataHessian, RowObjective
 from taut.solvers.base import Limits, Solutions
 from taut.solvers.certificate import ROUNDING, magnitude
 from taut.solvers.smooth_steps import conjugate_gradients
@@ -21,19 +22,26 @@ from taut.solvers.spectral import RowSpectrum
 _BLURRED, _DEPENDENT = 1e-9, 1e-25
 
 
+def can_factor(order: int, other_side: int, memory: float) -> bool:
+    """Whether to factorise a Gram matrix: only that is exact, so it gets extra memory."""
+    return order <= 500 or (order <= other_side and 40 * order**2 <= max(memory, 7e8))
+
+
 class PseudoInverse:
     """Of a Hessian, on `coupled` outputs at a time. `null` spans what it cannot see."""
 
-    def __init__(self, objective: RowObjective, hessian: Hessian, coupled: int) -> None:
+    def __init__(
+        self, objective: RowObjective, hessian: Hessian, coupled: int, summed: Hessian | None = None
+    ) -> None:
         self._objective, self._hessian, self._coupled = objective, hessian, coupled
         self._live = objective.scaling.live(coupled)
         self._units = np.tile(objective.scaling.spread, coupled)[self._live]
-        block = hessian.block(self._live) / np.outer(self._units, self._units)
+        block = (summed or hessian).block(self._live) / np.outer(self._units, self._units)
         # Softmax is blind to adding the same to every class; curvature there keeps sums at zero.
         self._pinning = block.diagonal().max(initial=0) * (coupled > 1) / coupled
         block += np.kron(np.full((coupled, coupled), self._pinning), np.eye(len(block) // coupled))
         self.null: Floats = np.empty((len(block), 0))
-        self._upper = self._root = None
+        self._root: Floats | None = None
         upper, failed = lapack.dpotrf(block)
         if not failed and (
             not len(block) or lapack.dpocon(upper, np.abs(block).sum(axis=0).max())[0] > _BLURRED
@@ -83,7 +91,7 @@ class PseudoInverse:
     @property
     def dependent_columns(self) -> Integers:
         involved = self._live[np.linalg.norm(self.null, axis=1) > 1e-6]
-        columns = np.unique(involved % self._objective.start.shape[1])
+        columns: Integers = np.unique(involved % self._objective.start.shape[1])
         return columns[columns > 0] - 1
 
 
@@ -94,16 +102,17 @@ class Unpenalised:
     Without a preconditioner these stay in the span of the rows, and so reach the minimum norm too.
     """
 
-    def __init__(self, objective: RowObjective, memory: float) -> None:
-        self.objective = objective
+    def __init__(
+        self, objective: RowObjective, memory: float, summed: Quadratic | None = None
+    ) -> None:
+        """`summed` is the same objective from its Gram matrix, which spares two passes."""
+        self.objective, self._summed = objective, summed
         self._coupled = 1 if objective.quadratic else len(objective.start)
         self._w = objective.start
         self._inverse: PseudoInverse | None = None
         size, rows = len(objective.scaling.live(self._coupled)), len(objective.data.weighted_rows)
-        self._factored = size <= 500 or (
-            size <= self._coupled * rows and 40 * size**2 <= max(memory, 7e8)
-        )
-        self._dual = objective.quadratic and not self._factored and 40 * rows**2 <= max(memory, 7e8)
+        self._factored = bool(summed) or can_factor(size, self._coupled * rows, memory)
+        self._dual = objective.quadratic and not self._factored and can_factor(rows, size, memory)
         method = "normal equations" if self._factored else "conjugate gradients"
         self.name = RowSpectrum.name if self._dual else method
         if not objective.quadratic:
@@ -123,6 +132,8 @@ class Unpenalised:
         objective, scaling = self.objective, self.objective.scaling
         if self._dual and self._w is objective.start:
             self._w = RowSpectrum(objective).propose(alphas)[0]
+        if self._summed and self._w is objective.start:
+            self._w = self._summed.start - self._newton_step(self._summed.at_start)
         at = objective.evaluate(self._w)
         # With a factor, more digits cost a step or two, and they tell separable classes apart.
         goal = (0.0 if self._factored else limits.tol / 1000) * objective.null_value
@@ -142,8 +153,8 @@ class Unpenalised:
             at, steps = trial, steps + 1
         self._w = at.w
         converged = resting or gap <= max(limits.tol / 100 * objective.null_value, 1e-24 * size**2)
-        fields = at.value, at.value, min(gap, at.value), converged, steps
-        yield Solutions(alphas, EVERY, at.w[None], *map(np.atleast_1d, fields))
+        gap = min(gap, float(at.value))
+        yield Solutions.single(0.0, at.w, at.value, at.value, gap, converged, steps)
 
     def _newton_step(self, at: Evaluation) -> Floats:
         objective = self.objective
@@ -156,10 +167,12 @@ class Unpenalised:
                 return np.zeros_like(at.w)
             reduction = 1e-5 if objective.quadratic else 1e-2
             return conjugate_gradients(objective.hessian(at).times, at.gradient, scales, reduction)
-        if self._inverse is None or not objective.quadratic:
-            one = objective.output(0) if objective.quadratic and len(at.w) > 1 else objective
-            first = at if one is objective else one.at_start
-            self._inverse = PseudoInverse(one, one.hessian(first), self._coupled)
+        if not objective.quadratic:
+            self._inverse = PseudoInverse(objective, objective.hessian(at), self._coupled)
+        elif self._inverse is None:
+            one = objective.output(0)
+            hessian = DataHessian(one, RowHessian(one.data.weights[None]))
+            self._inverse = PseudoInverse(one, hessian, 1, self._summed)
         return self._inverse.solve(at.gradient)
 
     def _descend(self, at: Evaluation, move: Floats, gap: float, blur: float) -> Evaluation | None:

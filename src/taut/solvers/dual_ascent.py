@@ -1,0 +1,74 @@
+"""Ridge on wide sparse data by dual coordinate ascent: one row at a time, in random order.
+
+A sweep costs one Hessian product, and gains as much as about ten steps of conjugate gradients,
+because a few large eigenvalues do not slow it.
+"""
+
+import numpy as np
+
+from taut import loss_kernels, parallel
+from taut.arrays import Floats
+from taut.matrices import vectors
+from taut.matrices.kernels import dual_sweep
+from taut.matrices.sparse import Sparse
+from taut.objectives.rows import RowObjective
+from taut.solvers.base import Limits
+
+_MOST_SWEEPS = 40
+_ROWS_PER_CALL = 1 << 18
+
+
+class DualAscent:
+    """The intercept is one more column, whose penalty is centred anew after every sweep."""
+
+    name = "dual coordinate ascent"
+
+    def __init__(self, objective: RowObjective, limits: Limits) -> None:
+        assert isinstance(objective.data.matrix, Sparse)
+        rows = objective.data.matrix.by_row
+        self._objective, self._rows, self._limits = objective, rows, limits
+        self._slope = getattr(loss_kernels, str(objective.loss.kernel))
+        data, scale = objective.data, objective.scaling.scale
+        squares = scale[1:] ** 2
+        # Columns that are constant get a share too, which the intercept takes back.
+        self._scales = squares[:0] if np.isin(squares, (0, 1)).all() else squares
+        lengths = vectors.square_dots(
+            rows, (squares if len(self._scales) else np.ones_like(squares))[None]
+        )[0]
+        self._terms = np.column_stack([data.targets[0], data.weights, lengths])
+        self._intercept_scale = float(scale[0] * 0.1 * (lengths @ data.weights))
+        self._duals, self._raw = np.zeros(len(lengths)), objective.start[0].copy()
+        self._alpha = np.inf
+        self._random = np.random.default_rng(0)
+
+    def propose(self, alphas: Floats) -> Floats:
+        return np.array([self._ascend(alpha) for alpha in alphas])
+
+    def _ascend(self, alpha: float) -> Floats:
+        objective, data, scaling = self._objective, self._objective.data, self._objective.scaling
+        # Shrinking the duals with alpha keeps the model where it was.
+        self._duals *= alpha / self._alpha
+        self._alpha, self._terms[:, 1] = alpha, data.weights / alpha
+        goal = 1e-4 * self._limits.tol * objective.null_value
+        for _ in range(_MOST_SWEEPS):
+            order, moved = self._random.permutation(data.weighted_rows), 0.0
+            for start in range(0, len(order), _ROWS_PER_CALL):
+                parallel.stop_if_cancelled()
+                moved += alpha * dual_sweep(
+                    self._rows,
+                    order[start : start + _ROWS_PER_CALL],
+                    self._slope,
+                    self._terms,
+                    self._scales,
+                    self._duals,
+                    self._raw,
+                    self._intercept_scale,
+                )
+            data.tally.passes.append(1.0)
+            if moved <= goal:
+                break
+            # Moving the intercept's centre to where it is moves it as far again.
+            self._raw[0] -= self._intercept_scale * (self._duals @ self._terms[:, 1])
+        w = self._raw / np.where(scaling.scale > 0, scaling.scale, np.inf)
+        w[0] = scaling.scale[0] * (self._raw[0] + self._raw @ scaling.shift)
+        return np.asarray(w[None])
