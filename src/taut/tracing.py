@@ -32,9 +32,7 @@ class Trace:
             self._intercepts.append(self._problem.in_user_units(self._objective, batch)[1])
             self._budget -= batch.w.nbytes
             if self._budget < 0:
-                self._batches = [
-                    old._replace(w=np.empty((len(old.w), 0, 0))) for old in self._batches
-                ]
+                self._batches = [_without_models(old) for old in self._batches]
 
     def every(self, field: str) -> NDArray[Any]:
         """One of the fields of `Solutions`, at every alpha so far."""
@@ -49,16 +47,19 @@ class Trace:
         return None
 
     def path(self) -> Path:
-        coefs = None
-        if self._budget >= 0:
-            blocks = [self._coefs(batch) for batch in self._batches]
-            coefs = (
-                sparse.vstack(blocks, format="csr") if self._is_sparse else np.concatenate(blocks)
-            )
+        """Coefficients move into the path, so that they are never held twice: call this last."""
+        alphas, coefs = self.every("alphas"), None
+        if self._is_sparse:
+            coefs = sparse.vstack([self._coefs(batch) for batch in self._batches], format="csr")
+        elif self._budget >= 0:
+            coefs, done = np.empty((len(alphas), self._objective.start[:, 1:].size)), 0
+            for index, batch in enumerate(self._batches):
+                coefs[done : done + len(batch.w)] = self._coefs(batch)
+                self._batches[index], done = _without_models(batch), done + len(batch.w)
         intercepts = np.concatenate(self._intercepts)
         gaps = self.every("gap") / (self._objective.null_value or 1.0)
         return Path(
-            self.every("alphas"),
+            alphas,
             coefs,
             intercepts[:, 0] if intercepts.shape[1] == 1 else intercepts,
             gaps,
@@ -77,3 +78,7 @@ class Trace:
         return sparse.csr_array(
             (coefs[models, outputs, places], where), (len(coefs), coefs.shape[1] * width)
         )
+
+
+def _without_models(batch: Solutions) -> Solutions:
+    return batch._replace(w=np.empty((len(batch.w), 0, 0)))

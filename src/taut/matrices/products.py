@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from taut import parallel
 from taut.arrays import Array2D, Floats
 from taut.matrices.base import BLOCK_ENTRIES, Matrix, cut
 
@@ -51,6 +52,27 @@ def gram(piece: Array2D, weights: Floats, known: int = 0, dtype: Any = np.float6
     from taut.matrices import vectors
 
     return vectors.gram(sparse.csc_array(piece)[:, known:], by_row, weights)
+
+
+def add_lower_kernel(kernel: Floats, piece: Array2D) -> None:
+    """`kernel += piece @ piece.T` on and below the diagonal, a tile at a time."""
+    piece = sparse.csr_array(piece) if sparse.issparse(piece) else piece
+    spans, ones = cut(len(kernel), -(-len(kernel) // 512)), np.ones(piece.shape[1])
+
+    def add(tile: tuple[slice, slice]) -> None:
+        rows, columns = tile
+        if rows == columns:
+            kernel[tile] += gram(piece[rows].T, ones)
+        else:
+            kernel[tile] += dense(piece[rows] @ piece[columns].T)
+
+    # Each tile below the diagonal is cut in two, so that all are about the same work.
+    tiles = [(rows, rows) for rows in spans]
+    for index, rows in enumerate(spans):
+        middle = (rows.start + rows.stop) // 2
+        halves = slice(rows.start, middle), slice(middle, rows.stop)
+        tiles += [(half, columns) for columns in spans[:index] for half in halves]
+    parallel.each(add, tiles)
 
 
 def _dense_gram(piece: NDArray[Any], weights: Floats, known: int, dtype: Any) -> Floats:

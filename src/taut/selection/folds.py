@@ -15,7 +15,8 @@ from taut.objectives.base import Objective
 from taut.objectives.data import Data
 from taut.objectives.quadratic import Summary
 from taut.problem import Problem
-from taut.solvers.base import PathSolver
+from taut.selection import grid
+from taut.solvers.base import Limits, PathSolver
 from taut.solvers.choice import Job
 
 Split = tuple[Integers, Integers]
@@ -29,6 +30,25 @@ class Fold:
     score: Callable[[Selection, Floats], Floats]
     weight: float
     scores: list[float] = field(default_factory=list)
+    training_losses: list[float] = field(default_factory=list)
+    # The relative gaps of any models that were not certified.
+    short: list[float] = field(default_factory=list)
+
+    def advance(self, alphas: Floats, limits: Limits) -> None:
+        """Score those of `alphas` that have no score yet."""
+        if len(alphas) <= len(self.scores):
+            return
+        own = self.solver.objective
+        for batch in self.solver.solve(alphas[len(self.scores) :], limits):
+            self.scores.extend(
+                self.score(batch.columns, own.scaling.on(batch.columns).raw(batch.w))
+            )
+            self.training_losses.extend(batch.loss)
+            self.short.extend(batch.gap[~batch.converged] / (own.null_value or 1.0))
+
+    @property
+    def saturated(self) -> bool:
+        return grid.is_saturated(np.array(self.training_losses), self.solver.objective.null_value)
 
 
 def prepare(
@@ -113,9 +133,12 @@ def _mean_loss(loss: losses.Loss, data: Data, columns: Selection, raw: Floats) -
     return np.asarray(data.total_of_pieces(sums, len(slopes), len(flat))[0])
 
 
-def mean_and_error(folds: Sequence[Fold]) -> tuple[Floats, Floats]:
-    """Over the folds, which count by their held-out weight."""
-    weights, scores = [fold.weight for fold in folds], np.array([fold.scores for fold in folds])
+def mean_and_error(folds: Sequence[Fold], count: int) -> tuple[Floats, Floats]:
+    """At the first `count` alphas, over the folds, which count by their held-out weight."""
+    weights, scores = (
+        [fold.weight for fold in folds],
+        np.array([fold.scores[:count] for fold in folds]),
+    )
     mean = np.average(scores, axis=0, weights=weights)
     variance = np.average((scores - mean) ** 2, axis=0, weights=weights)
     return mean, np.sqrt(variance / max(len(folds) - 1, 1))

@@ -25,8 +25,8 @@ Progress = Callable[[int, int], None]
 
 _PATH_BYTES = 50e6
 _LARGEST_SPECTRUM = 12_000
-# From this size of a dense X on, folds run one after another and each frees its copies.
-_LARGE_BYTES = 2e8
+# What all the folds together may hold on to between stages.
+_KEPT_BYTES = 1e9
 
 
 @dataclass(frozen=True)
@@ -47,45 +47,58 @@ def by_folds(
     progress: Progress,
 ) -> Search:
     objective, makers = folding.prepare(problem, job, splits)
-    large = not job.by_gram and not job.matrix.is_sparse and job.matrix.nbytes > _LARGE_BYTES
     # Threads gain nothing on tiny folds, whose time goes to Python.
-    together = not large and (
-        job.matrix.shape[1] > 100 or (not job.by_gram and job.matrix.stored > 100_000)
-    )
+    tiny = job.matrix.shape[1] <= 100 and (job.by_gram or job.matrix.stored <= 100_000)
 
     def run(tasks: list[Callable[[], Any]]) -> list[Any]:
-        return parallel.each(lambda task: task(), tasks) if together else [task() for task in tasks]
+        if tiny or job.one_at_a_time:
+            return [task() for task in tasks]
+        return parallel.each(lambda task: task(), tasks)
 
-    *made, solver = run([*makers, partial(job.solver, objective)])
-    folds = folding.usable(made)
-    keep = 0.0 if large else 1e9 / job.fits
+    folds, solver = folding.usable(run(makers)), job.solver(objective)
     trace = Trace(problem, objective, bool(job.l1_ratio), _PATH_BYTES)
-    short: list[float] = []
+    alphas, keep = _alphas(objective, job, given), _KEPT_BYTES / job.fits
+
+    def advance(fold: folding.Fold, stop: int, keep: float) -> None:
+        fold.advance(alphas[:stop], job.limits)
+        fold.solver.release(keep)
 
     def on_all_rows(stage: Floats) -> None:
         trace.extend(solver.solve(stage, job.limits))
-        solver.release(keep)
 
-    def on_fold(fold: folding.Fold, stage: Floats) -> None:
-        own = fold.solver.objective
-        for batch in fold.solver.solve(stage, job.limits):
-            fold.scores.extend(
-                fold.score(batch.columns, own.scaling.on(batch.columns).raw(batch.w))
-            )
-            short.extend(batch.gap[~batch.converged] / (own.null_value or 1.0))
-        fold.solver.release(keep)
-
-    alphas = _alphas(objective, job, given)
-    for stop in range(grid.PATIENCE, len(alphas) + grid.PATIENCE, grid.PATIENCE):
-        stage = alphas[stop - grid.PATIENCE : stop]
-        run([*(partial(on_fold, fold, stage) for fold in folds), partial(on_all_rows, stage)])
-        curve = Curve(alphas[:stop], *folding.mean_and_error(folds))
-        done = len(curve.alphas)
-        progress(done, len(alphas) if given is not None else max(70, done + 2 * grid.PATIENCE))
+    for start in range(0, len(alphas), grid.PATIENCE):
+        stop = min(start + grid.PATIENCE, len(alphas))
+        stage = partial(on_all_rows, alphas[start:stop])
+        if not job.one_at_a_time:
+            run([*(partial(advance, fold, stop, keep) for fold in folds), stage])
+        elif len(folds[0].scores) < stop:
+            solver.release(0)
+            reach = len(alphas) if given is not None else _scout(folds[0], alphas, stop, job)
+            for number, fold in enumerate(folds):
+                advance(fold, reach, 0)
+                progress(reach * (number + 1) // job.fits, reach)
+        if job.one_at_a_time:
+            stage()
+        else:
+            progress(stop, len(alphas) if given is not None else max(70, stop + 2 * grid.PATIENCE))
+        curve = Curve(alphas[:stop], *folding.mean_and_error(folds, stop))
         if given is None and _has_ended(curve, trace, objective):
             break
-    progress(done, done)
-    return Search(solver, trace, curve, max(short, default=None))
+    progress(stop, stop)
+    return Search(
+        solver, trace, curve, max((gap for fold in folds for gap in fold.short), default=None)
+    )
+
+
+def _scout(fold: folding.Fold, alphas: Floats, stop: int, job: Job) -> int:
+    """How far one fold's own curve suggests going, so that the others need start only once."""
+    while True:
+        fold.advance(alphas[:stop], job.limits)
+        scores = np.array(fold.scores)
+        own = Curve(alphas[:stop], scores, 0.01 * scores)
+        if stop >= len(alphas) or grid.has_turned(own) or grid.is_level(own) or fold.saturated:
+            return stop
+        stop += grid.PATIENCE
 
 
 def by_leaving_one_out(
@@ -109,7 +122,7 @@ def by_leaving_one_out(
         spectrum = RowSpectrum(problem.row_objective(data))
     objective = spectrum.objective
     penalty = job.penalty(objective)
-    solver = DirectPath(spectrum, NewtonPath(objective, penalty, job.memory), penalty)
+    solver = DirectPath(lambda: spectrum, NewtonPath(objective, penalty, job.memory), penalty)
     trace = Trace(problem, objective, is_sparse=False, budget=_PATH_BYTES)
 
     # A pass scores a hundred alphas for little more than the cost of one.

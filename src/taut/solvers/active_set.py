@@ -21,7 +21,7 @@ class ActiveSet:
 
     def __init__(self, hessian: Floats, w: Floats, spread: Floats) -> None:
         self.w = w.copy()
-        self._factor = np.empty((0, 0))
+        self._factor = np.empty(0)
         self._order = np.empty(0, np.intp)
         self._state = np.zeros(2, np.intp)
         self._factored_ridge = -1.0
@@ -30,12 +30,11 @@ class ActiveSet:
     def grow(self, hessian: Floats, spread: Floats) -> None:
         """Take on new coordinates, at zero."""
         size, count = len(spread), self._state[0]
-        if len(self._factor) < size:
-            factor, order = np.empty_like(hessian), np.empty(len(hessian), np.intp)
-            factor[:count, :count], order[:count] = (
-                self._factor[:count, :count],
-                self._order[:count],
-            )
+        if len(self._order) < size:
+            # Only the pages that the active coordinates reach are ever touched.
+            room, used = 2 * size, count * (count + 1) // 2
+            factor, order = np.empty(room * (room + 1) // 2), np.empty(room, np.intp)
+            factor[:used], order[:count] = self._factor[:used], self._order[:count]
             self._factor, self._order = factor, order
         self.hessian, self._spread = hessian, spread
         self.w = np.append(self.w, np.zeros(size - len(self.w)))
@@ -84,12 +83,11 @@ class ActiveSet:
         # The smallest effects are the likeliest to leave, and the last rows the cheapest to drop.
         active = np.flatnonzero(self.w)
         active = active[np.argsort(-np.abs(self.w[active]) * self._spread[active], kind="stable")]
-        block = self.hessian[active].take(active, axis=1)
+        block = self.hessian[np.ix_(active, active)]
         block.flat[:: len(active) + 1] += (l2 + self._damping)[active]
         try:
-            self._factor[: len(active), : len(active)] = parallel.factorise(
-                np.linalg.cholesky, block.T
-            )
+            lower = parallel.factorise(np.linalg.cholesky, block.T)[np.tri(len(active), dtype=bool)]
+            self._factor[: len(lower)] = lower
         except np.linalg.LinAlgError:
             # These columns are dependent; from zero, the method picks an independent set.
             self.w[:], active = 0.0, active[:0]

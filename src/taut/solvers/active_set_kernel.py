@@ -13,9 +13,15 @@ columns solvable. Each round starts from the true residual, so `extra` does not 
 import numpy as np
 
 from taut.arrays import Floats, Integers
-from taut.compiled import kernel
+from taut.compiled import inlined, kernel
 
 RUNNING, SOLVED = 0, 1
+
+
+@inlined
+def _row(L: Floats, i: int) -> Floats:
+    """The factor is lower triangular, with its rows packed end to end."""
+    return L[i * (i + 1) // 2 :]
 
 
 @kernel
@@ -33,15 +39,36 @@ def _subtract(v: Floats, multiple: float, x: Floats, count: int) -> None:
 
 
 @kernel
+def _subtract_product(v: Floats, H: Floats, w: Floats, base: Floats) -> None:
+    """`v -= H (w - base)`, reading only the rows that count, four to a sweep."""
+    a = b = c = waiting = 0
+    for d in range(len(w)):
+        if w[d] == base[d]:
+            continue
+        if waiting < 3:
+            a, b, c, waiting = d, a, b, waiting + 1
+            continue
+        ma, mb, mc, md = w[a] - base[a], w[b] - base[b], w[c] - base[c], w[d] - base[d]
+        for i in range(len(w)):
+            v[i] -= ma * H[a, i] + mb * H[b, i] + mc * H[c, i] + md * H[d, i]
+        waiting = 0
+    for _ in range(waiting):
+        _subtract(v, w[a] - base[a], H[a], len(w))
+        a, b = b, c
+
+
+@kernel
 def _extend(H: Floats, extra: Floats, L: Floats, order: Integers, old: int, count: int) -> None:
     """Add rows `old:count` to the factor, reading each earlier row once for all of them."""
     for i in range(count):
+        earlier = _row(L, i)
         for new in range(max(i, old), count):
-            rest = H[order[new], order[i]] - _dot(L[new], L[i], i)
+            row = _row(L, new)
+            rest = H[order[new], order[i]] - _dot(row, earlier, i)
             if new > i:
-                L[new, i] = rest / L[i, i]
+                row[i] = rest / earlier[i]
             else:
-                L[i, i] = np.sqrt(max(rest, 0.0) + extra[order[i]])
+                row[i] = np.sqrt(max(rest, 0.0) + extra[order[i]])
 
 
 @kernel
@@ -49,7 +76,7 @@ def _drop(L: Floats, order: Integers, y: Floats, turns: Floats, gone: int, count
     """Delete row `gone`, and rotate `L` back to a triangle, keeping `L y` the same."""
     cosines, sines = turns[0], turns[1]
     for i in range(gone, count - 1):
-        source, row = L[i + 1], L[i]
+        source, row = _row(L, i + 1), _row(L, i)
         for j in range(gone):
             row[j] = source[j]
         carried = source[gone]
@@ -73,13 +100,13 @@ def _solve_on_signs(
     """Move towards `(L L')^-1 scratch[0]`, dropping what reaches zero. Returns the new count."""
     y, move = scratch[0], scratch[1]
     for i in range(count):
-        y[i] = (y[i] - _dot(L[i], y, i)) / L[i, i]
+        y[i] = (y[i] - _dot(_row(L, i), y, i)) / _row(L, i)[i]
     while True:
         for i in range(count):
             move[i] = y[i]
         for i in range(count - 1, -1, -1):
-            move[i] /= L[i, i]
-            _subtract(move, move[i], L[i], i)
+            move[i] /= _row(L, i)[i]
+            _subtract(move, move[i], _row(L, i), i)
         length, blocking = 1.0, -1
         for i in range(count):
             if signs[order[i]] * (w[order[i]] + length * move[i]) < 0:
@@ -121,9 +148,7 @@ def run_rounds(
         old = count = state[0]
         for j in range(size):
             residual[j] = -gradient[j] - l2[j] * w[j]
-        for j in range(size):
-            if w[j] != base[j]:
-                _subtract(residual, w[j] - base[j], H[j], size)
+        _subtract_product(residual, H, w, base)
         for j in range(size):
             signs[j] = np.sign(w[j] if w[j] != 0 else residual[j]) if l1[j] > 0 else 0.0
             beyond = abs(residual[j]) - l1[j]

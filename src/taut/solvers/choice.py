@@ -1,6 +1,8 @@
 """`solver="auto"`: the method for a problem, from its shape and never from a clock."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +16,8 @@ from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.base import Limits, PathSolver, allowance
 from taut.solvers.each_output import EachOutput
-from taut.solvers.smooth_path import DirectPath, NewtonPath, RotatedProposer
+from taut.solvers.lanczos import Lanczos
+from taut.solvers.smooth_path import DirectPath, NewtonPath, Proposer, RotatedProposer
 from taut.solvers.spectral import ColumnSpectrum, RowSpectrum
 from taut.solvers.unpenalised import Unpenalised, can_factor
 
@@ -48,7 +51,14 @@ class Job:
             return can_factor(columns, len(self.data.weighted_rows), self.memory)
         if columns <= 200:
             return True
-        return columns <= rows and self._affords(columns, products.gram_cost(self.matrix, columns))
+        return columns <= rows and self._affords(
+            columns, products.gram_cost(self.matrix, columns), 4 + 3 * self.fits
+        )
+
+    @property
+    def one_at_a_time(self) -> bool:
+        """Whether X is so large that only one fold at a time should hold its working copies."""
+        return not self.matrix.is_sparse and self.matrix.nbytes > 2e8 and not self.by_gram
 
     @property
     def by_kernel(self) -> bool:
@@ -56,17 +66,20 @@ class Job:
         rows, columns = self.matrix.shape
         if self.l1_ratio != 0 or columns <= max(rows, 200):
             return False
-        return rows <= 200 or self._affords(rows, products.kernel_cost(self.matrix))
+        copies = 6 if self.one_at_a_time else 3 + 0.7 * self.fits
+        return rows <= 200 or self._affords(rows, products.kernel_cost(self.matrix), copies)
 
-    def _affords(self, order: int, cost: float) -> bool:
+    def _affords(self, order: int, cost: float, copies: float) -> bool:
+        """Whether a factorisation that holds this many squares is the quicker way, and fits."""
         if self.many_alphas and self.l1_ratio == 0:
             cost += 0.1 * order**3
         # About the products that an iterative method would need in its place.
-        rival = (20 if self.l1_ratio else 200) * (10 if self.many_alphas else 1)
-        copies = 4 + 3 * self.fits
+        rival = 20 if self.l1_ratio else 200
+        if self.many_alphas and (self.l1_ratio or not self.loss.quadratic):
+            rival *= 10
         return (
             cost <= rival * (self.matrix.product_cost + 1e5)
-            and 8 * copies * order**2 <= self.memory
+            and 8 * copies * order**2 <= 1.25 * self.memory
         )
 
     def penalty(self, objective: Objective) -> ElasticNet:
@@ -95,22 +108,25 @@ class Job:
     def _ridge(self, objective: Objective) -> PathSolver:
         penalty = self.penalty(objective)
         newton = NewtonPath(objective, penalty, self.memory)
-        if isinstance(objective, Quadratic) and self.many_alphas:
-            return DirectPath(ColumnSpectrum(objective), newton, penalty)
-        if isinstance(objective, RowObjective) and self.by_kernel:
-            spectrum = RowSpectrum(objective)
-            if objective.quadratic:
-                return DirectPath(spectrum, newton, penalty)
-            return DirectPath(RotatedProposer(spectrum, self.limits, self.memory), newton, penalty)
-        if (
-            isinstance(objective, RowObjective)
-            and self._by_dual_ascent(objective)
-            and not newton.factored
-        ):
+        make = self._proposer(objective, newton.factored)
+        return DirectPath(make, newton, penalty) if make else newton
+
+    def _proposer(self, objective: Objective, factored: bool) -> Callable[[], Proposer] | None:
+        """What makes a way to ridge's answers that is quicker than Newton's, if there is one."""
+        if isinstance(objective, Quadratic):
+            return partial(ColumnSpectrum, objective) if self.many_alphas else None
+        assert isinstance(objective, RowObjective)
+        if self.by_kernel and objective.quadratic:
+            return partial(RowSpectrum, objective)
+        if self.by_kernel:
+            return partial(RotatedProposer, objective, self.limits, self.memory / self.fits)
+        if objective.quadratic and self.many_alphas:
+            return partial(Lanczos, objective, self.limits)
+        if not factored and self._by_dual_ascent(objective):
             from taut.solvers.dual_ascent import DualAscent
 
-            return DirectPath(DualAscent(objective, self.limits), newton, penalty)
-        return newton
+            return partial(DualAscent, objective, self.limits)
+        return None
 
     def _by_dual_ascent(self, objective: Objective) -> bool:
         rows, columns = self.matrix.shape

@@ -98,7 +98,7 @@ class Newton:
                 self._waste = np.inf
             least_error = min(least_error, trial.error)
             if stepper.refresh_cost:
-                past.append(current)
+                past.append(current._replace(at=at._replace(eta=None)))
             current = trial
         return current, limits.max_iter
 
@@ -152,7 +152,7 @@ def _descend(
     length = 1.0
     for _ in range(tries):
         trial = visit(at.w + length * move if length < 1 else target)
-        change = trial.certificate.objective - before
+        change = float(trial.certificate.objective - before)
         if change <= 1e-4 * length * promised + blur:
             return trial
         # The minimum of the parabola through what is known, held to a sensible cut.

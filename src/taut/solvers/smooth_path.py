@@ -1,6 +1,6 @@
 """Ridge paths, for any loss."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -17,7 +17,7 @@ from taut.solvers.base import Limits, Solutions, Trail, joined
 from taut.solvers.certificate import certify, is_certified
 from taut.solvers.newton import Newton
 from taut.solvers.smooth_steps import CholeskyStep, ConjugateGradientStep
-from taut.solvers.spectral import RowSpectrum
+from taut.solvers.spectral import RowSpectrum, from_rows
 
 
 class NewtonPath:
@@ -63,11 +63,14 @@ class Proposer(Protocol):
 
 
 class DirectPath:
-    """Certify what a factorisation proposes, and let Newton mend any model that falls short."""
+    """Certify what a quicker method proposes, and let Newton mend any model that falls short."""
 
-    def __init__(self, proposer: Proposer, mender: NewtonPath, penalty: ElasticNet) -> None:
-        self.proposer, self._mender, self._penalty = proposer, mender, penalty
-        self.objective, self.name = mender.objective, proposer.name
+    def __init__(
+        self, make: Callable[[], Proposer], mender: NewtonPath, penalty: ElasticNet
+    ) -> None:
+        self._make, self._mender, self._penalty = make, mender, penalty
+        self._proposer: Proposer | None = None
+        self.objective, self.name = mender.objective, mender.name
         self._restarted = False
 
     def restart(self, alpha: float, w: Floats) -> None:
@@ -76,14 +79,17 @@ class DirectPath:
 
     def release(self, keep: float) -> None:
         self._mender.release(keep)
+        if keep == 0:
+            self._proposer = None
 
     def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
         if self._restarted:
             yield from self._mender.solve(alphas, limits)
             return
-        objective = self.objective
+        objective, proposer = self.objective, self._proposer or self._make()
+        self._proposer, self.name = proposer, proposer.name
         for span in cut(len(alphas), -(-len(alphas) * objective.start.size // 700_000)):
-            at = objective.evaluate(self.proposer.propose(alphas[span]))
+            at = objective.evaluate(proposer.propose(alphas[span]))
             proof = certify(
                 at, self._penalty.at(alphas[span]), objective.scaling, objective.null_value, limits
             )
@@ -113,15 +119,18 @@ class RotatedProposer:
 
     name = "Newton in the span of the rows"
 
-    def __init__(self, spectrum: RowSpectrum, limits: Limits, memory: float) -> None:
-        whole, (values, vectors) = spectrum.objective, spectrum.eigen
+    def __init__(self, whole: RowObjective, limits: Limits, memory: float) -> None:
+        spectrum = RowSpectrum(whole)
+        values, vectors = spectrum.eigen
         kept = np.flatnonzero(values[:-1] if spectrum.lift else values)
         lengths = np.sqrt(values[kept])
-        self._spectrum, self._to_duals = spectrum, (vectors[:, kept] / lengths).T
+        self._whole, self._rows = whole, spectrum.rows
         self._limits = limits._replace(tol=limits.tol / 2)
 
         weights, ones = whole.data.weights[spectrum.rows], whole.scaling.scale[0]
-        matrix = Dense(vectors[:, kept] * lengths / spectrum.roots[:, None], weights)
+        self._rotated = vectors[:, kept] * lengths / spectrum.roots[:, None]
+        self._values = values[kept]
+        matrix = Dense(self._rotated, weights)
         data = Data(matrix, whole.data.targets[:, spectrum.rows], weights)
         scaling = Scaling(
             np.append(0, -matrix.origin), np.append(ones, lengths > 0), np.append(ones, lengths)
@@ -131,4 +140,8 @@ class RotatedProposer:
 
     def propose(self, alphas: Floats) -> Floats:
         W = joined(list(self._path.solve(alphas, self._limits))).w
-        return self._spectrum.coefficients(W[..., 1:] @ self._to_duals, W[..., 0])
+        data = self._whole.data
+        multiples = np.zeros((*W.shape[:-1], len(data.weights)))
+        along = np.concatenate(W[..., 1:] / self._values) @ self._rotated.T
+        multiples[..., self._rows] = along.reshape(*W.shape[:-1], -1)
+        return from_rows(self._whole, multiples * data.weights, W[..., 0])

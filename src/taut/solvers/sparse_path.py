@@ -121,8 +121,8 @@ class WorkingSetPath:
         inner = limits._replace(tol=0.9 * limits.tol, violation=0.9 * limits.violation)
         missed, spent = np.empty(0, np.intp), 0
         while len(route):
-            working = self._working
             count, new = self._plan(route[:_ALPHAS_PER_PASS], missed)
+            working = self._working
             working.grow(new)
             penalty = self._penalty.on(working.columns)
             models, steps = zip(
@@ -139,7 +139,7 @@ class WorkingSetPath:
             # A model stands if it is certified, or if nothing that could be changed would help.
             stands: Booleans = batch.converged | ~wanted[:count] | (batch.steps >= limits.max_iter)
             if not len(violators) and self._exact:
-                stands[:] = True
+                stands = np.ones(count, bool)
             done = count if stands.all() else int(stands.argmin())
             spent = 0 if done == count else int(batch.steps[done]) + 1
             missed = violators
@@ -150,7 +150,7 @@ class WorkingSetPath:
             if done < count and not len(violators):
                 self._exact = True
                 self._rebuild()
-            elif done == count and len(working.columns) > 1000 + 4 * np.count_nonzero(at.w[-1]):
+            elif done == count and len(working.columns) > 1500 + 1.3 * np.count_nonzero(at.w[-1]):
                 self._rebuild()
             route, wanted = route[done:], wanted[done:]
 

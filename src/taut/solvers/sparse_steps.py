@@ -13,12 +13,33 @@ from taut.solvers.active_set import ActiveSet
 from taut.solvers.smooth_steps import conjugate_gradients, hessian_precision, lifted
 
 LARGEST_GRAM = 4000
+_PANEL = 640
 _SWEEPS = 25
 
 
 def _in_play(w: Floats, gradient: Floats, penalty: ElasticNet, share: float) -> Booleans:
     """Coordinates that are non-zero, or whose gradient has reached `share` of the L1 strength."""
     return np.asarray((w != 0) | (np.abs(gradient) >= share * penalty.l1))
+
+
+class _GrowingSquare:
+    """A square that grows in place, in memory that costs nothing until it is written."""
+
+    def __init__(self) -> None:
+        self._memory, self._square = np.empty(0), np.empty((0, 0))
+
+    def resized(self, size: int, kept: int) -> Floats:
+        """A square of at least `size`, with the leading `kept` rows and columns as they were."""
+        old = self._square
+        if len(old) < size:
+            # An odd width keeps the rows from falling on the same cache sets.
+            width = (size + size // 8 + 64) | 1
+            if len(self._memory) < width**2:
+                self._memory = np.empty((width if width < 500 else max(width, 4600)) ** 2)
+            self._square = self._memory[: width**2].reshape(width, width)
+            for row in reversed(range(kept)):
+                self._square[row, :kept] = old[row, :kept]
+        return self._square
 
 
 class GramStep:
@@ -30,6 +51,7 @@ class GramStep:
     def __init__(self, objective: RowObjective) -> None:
         self._objective = objective
         self._covered = np.zeros(objective.start.shape, bool)
+        self._square = _GrowingSquare()
 
     @property
     def refresh_cost(self) -> float:
@@ -44,27 +66,31 @@ class GramStep:
         self._covered = _in_play(at.w, at.gradient, penalty, 0.7 if len(at.w) > 1 else 0.0)
         coordinates, hessian = np.flatnonzero(self._covered), objective.hessian(at)
         self._dtype = hessian_precision(objective, len(coordinates), precise)
-        self._row_weights = hessian.per_row.diagonal[0]
-        block = lifted(hessian.block(coordinates, self._dtype), self._dtype)
+        if len(at.w) == 1:
+            self._row_weights = hessian.per_row.diagonal[0]
+            block = self._fill(known=0)
+        else:
+            block = hessian.block(coordinates)
         self.active = ActiveSet(block, at.w[self._covered], self._pick(objective.scaling.spread))
 
     def widen(self, objective: RowObjective) -> None:
         """Go on with more columns. One output's Hessian gains their rows, as old as its others."""
-        known, size = self._covered.shape[1], objective.start.shape[1]
+        known = self._covered.size
         extendable = len(objective.start) == 1 and self._covered.all()
         self._objective, self._covered = objective, np.full(objective.start.shape, extendable)
-        if not extendable or known == size:
-            return
-        gram = self.active.hessian
-        if len(gram) < size:
-            # An odd width keeps the rows from falling on the same cache sets.
-            gram = np.empty((min(3 * size // 2 + 256, max(size, LARGEST_GRAM)) | 1,) * 2)
-            gram[:known, :known] = self.active.hessian[:known, :known]
-        rows = lifted(
-            objective.gram(self._row_weights, np.arange(size), known, self._dtype), self._dtype
-        )
-        gram[known:size, :size], gram[:known, known:size] = rows, rows[:, :known].T
-        self.active.grow(gram, objective.scaling.spread)
+        if extendable:
+            self.active.grow(self._fill(known), objective.scaling.spread)
+
+    def _fill(self, known: int) -> Floats:
+        """One output's Hessian beyond its first `known` columns, a panel of rows at a time."""
+        size = self._covered.size
+        gram = self._square.resized(size, known)
+        for start in range(known, size, _PANEL):
+            stop = min(start + _PANEL, size)
+            rows = self._objective.gram(self._row_weights, np.arange(stop), start, self._dtype)
+            gram[start:stop, :stop] = lifted(rows, self._dtype)
+            gram[:start, start:stop] = rows[:, :start].T
+        return gram
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
         pick, scaling = self._pick, self._objective.scaling

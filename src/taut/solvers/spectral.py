@@ -59,25 +59,23 @@ class RowSpectrum:
         self.rows = data.weighted_rows
         self.roots = np.sqrt(data.weights[self.rows])
         rows = self.rows if len(self.rows) < len(data.weights) else EVERY
-        squares, shift = scaling.scale[1:] ** 2, scaling.shift[1:]
-
-        def sums(columns: slice) -> tuple[Floats, Floats]:
+        scale, shift = scaling.scale[1:], scaling.shift[1:] * scaling.scale[1:]
+        count = len(self.rows)
+        kernel, with_shift = np.zeros((count, count)), np.full(count, -(shift @ shift) / 2)
+        for columns in cut(len(shift), data.matrix.stored // (3 * BLOCK_ENTRIES)):
             piece = data.matrix.read(rows, columns)
-            return products.gram(piece.T, squares[columns]), piece @ (squares * shift)[columns]
-
-        count, threads = len(self.rows), parallel.count()
-        pieces = data.matrix.stored // max(4 * BLOCK_ENTRIES, count**2)
-        kernel, with_shift = parallel.total(
-            sums, cut(len(shift), threads * (pieces // threads + 1))
-        )
+            if (scale[columns] != 1).any():
+                piece = piece * scale[columns]
+            products.add_lower_kernel(kernel, piece)
+            with_shift += piece @ shift[columns]
+        np.copyto(kernel, kernel.T, where=~np.tri(count, dtype=bool))
         data.tally.passes.append(1.0)
-        with_shift -= squares @ shift**2 / 2
         kernel -= with_shift
         kernel -= with_shift[:, None]
+        self.lift = (2 * kernel.diagonal() @ self.roots**2 or 1.0) * scaling.scale[0]
+        kernel += self.lift
         kernel *= self.roots
         kernel *= self.roots[:, None]
-        self.lift = (2 * kernel.trace() or 1.0) * scaling.scale[0]
-        kernel += np.outer(self.lift * self.roots, self.roots)
         self._kernel: Floats = kernel
 
     @cached_property
@@ -105,13 +103,15 @@ class RowSpectrum:
                 values > 0, values + alphas[:, None, None], np.inf
             )
             duals = (np.concatenate(shrunk) @ vectors.T).reshape(shrunk.shape)
-        return self.coefficients(duals, self.objective.start[:, 0])
+        multiples = np.zeros((*duals.shape[:-1], len(self.objective.data.weights)))
+        multiples[..., self.rows] = duals * self.roots
+        return from_rows(self.objective, multiples, self.objective.start[:, 0])
 
-    def coefficients(self, duals: Floats, intercepts: Floats) -> Floats:
-        objective, data = self.objective, self.objective.data
-        spread_out = np.zeros((*duals.shape[:-1], len(data.weights)))
-        spread_out[..., self.rows] = duals * self.roots
-        sums = data.total(lambda rows: data.correlate(spread_out[..., rows], rows))
-        W = objective.scaling.scaled_sums(objective.joined(sums, duals.shape[:-1]))
-        W[..., 0] = intercepts
-        return W
+
+def from_rows(objective: RowObjective, multiples: Floats, intercepts: Floats | float) -> Floats:
+    """The coefficients that are these `multiples` of the scaled rows, summed."""
+    data = objective.data
+    sums = data.total(lambda rows: data.correlate(multiples[..., rows], rows))
+    W = objective.scaling.scaled_sums(objective.joined(sums, multiples.shape[:-1]))
+    W[..., 0] = intercepts
+    return W

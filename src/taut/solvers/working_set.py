@@ -55,7 +55,7 @@ class WorkingSet:
         self._whole, self._exact = whole, exact
         self.columns: Integers = np.union1d(0, np.flatnonzero(w.any(axis=0)))
         self._trail = Trail(alpha, w[:, self.columns], length=12)
-        self._store = Store(whole, None)
+        self._store, self._part = Store(whole, None), whole
         self._newton: Newton | None = None
         self._most_sweeps = 0
 
@@ -73,6 +73,7 @@ class WorkingSet:
         self._trail.widen(len(self.columns))
         dtype = self._precision()
         if dtype is not self._store.dtype:
+            self._newton, self._part = None, self._whole
             self._store = Store(self._whole, dtype)
         self._part = self._store.hold(self.columns)
         self._choose_method()
@@ -135,7 +136,7 @@ class WorkingSet:
         rows = matrix.shape[0]
         rough = not self._exact and (needs_columns or not self._whole.quadratic)
         dtype = np.float32 if rough and rows * min(matrix.shape) > 1 << 21 else np.float64
-        fits = np.dtype(dtype).itemsize * rows * len(self.columns) <= allowance(matrix)
+        fits = np.dtype(dtype).itemsize * rows * len(self.columns) <= allowance(matrix) - 96 * rows
         return dtype if fits or needs_columns else None
 
     def _choose_method(self) -> None:
