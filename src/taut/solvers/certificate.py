@@ -16,13 +16,15 @@ from typing import NamedTuple
 import numpy as np
 
 from taut.arrays import Booleans, Floats
-from taut.objectives.base import Evaluation
+from taut.objectives.base import Evaluation, Objective
 from taut.objectives.scaling import Scaling
 from taut.penalties import ElasticNet
 from taut.solvers.base import Limits
 
 # A gradient of this size, in units of its column and of the predictions, is rounding error.
 ROUNDING = 1e-14
+# Large effects that cancel raise rounding error. Past this factor, a poor model could hide in it.
+_MOST_CANCELLATION = 100
 _TINY = 1e-150
 
 
@@ -45,6 +47,14 @@ def magnitude(w: Floats, scaling: Scaling, null_value: float) -> Floats:
     return np.asarray(
         np.sqrt(2 * null_value + np.einsum("...kp,...kp->...", effects, effects)) + _TINY
     )
+
+
+def blur_of(size: float, objective: Objective) -> float:
+    """A change in the objective that may be rounding error, at a model of this `magnitude`."""
+    if objective.quadratic:
+        return 1e-13 * size**2
+    # A likelihood's slope is at most its value, which is tiny when one class has all the weight.
+    return 1e-13 * size * objective.null_value + 1e-15
 
 
 def certify(
@@ -71,7 +81,8 @@ def certify(
     subgradient = penalty.least_subgradient(w, gradient)
     violation = np.abs(subgradient)
     noise = (violation * scaling.per_spread).max(axis=(-2, -1))
-    noise = noise / (ROUNDING * magnitude(w, scaling, null_value))
+    largest = _MOST_CANCELLATION * np.sqrt(2 * null_value) + _TINY
+    noise = noise / (ROUNDING * np.minimum(magnitude(w, scaling, null_value), largest))
     if limits.tol == 0:
         return Certificate(objective, gap, noise, noise, subgradient)
 

@@ -15,7 +15,7 @@ from taut.arrays import Floats
 from taut.objectives.base import Evaluation, Objective
 from taut.penalties import ElasticNet
 from taut.solvers.base import Limits
-from taut.solvers.certificate import Certificate, certify, magnitude
+from taut.solvers.certificate import Certificate, blur_of, certify, magnitude
 
 # How much a step on a new Hessian is expected to cut the error by.
 _FRESH_RATE = 0.03
@@ -80,7 +80,8 @@ class Newton:
             reduction = min(0.5 / float(certificate.shortfall), 0.5)
             reduction = max(reduction, 1e-8 if objective.quadratic else 0.05)
             target = stepper.step(*_best_on_secants(current, past, penalty), penalty, reduction)
-            blur = 1e-13 * float(magnitude(at.w, objective.scaling, objective.null_value)) ** 2
+            size = float(magnitude(at.w, objective.scaling, objective.null_value))
+            blur = blur_of(size, objective)
             trial = _descend(visit, current, target, penalty, blur, tries=40 if fresh else 1)
             if trial is None:
                 idle += fresh

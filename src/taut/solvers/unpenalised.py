@@ -13,7 +13,7 @@ from taut.objectives.base import Evaluation, Hessian
 from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import DataHessian, RowObjective
 from taut.solvers.base import Limits, Solutions
-from taut.solvers.certificate import ROUNDING, magnitude
+from taut.solvers.certificate import ROUNDING, blur_of, magnitude
 from taut.solvers.smooth_steps import conjugate_gradients
 from taut.solvers.spectral import RowSpectrum
 
@@ -100,6 +100,7 @@ class Unpenalised:
 
     Where neither the columns' nor the rows' Gram matrix fits, steps are by conjugate gradients.
     Without a preconditioner these stay in the span of the rows, and so reach the minimum norm too.
+    But they are blind to columns in small units, so the last word goes to preconditioned ones.
     """
 
     def __init__(
@@ -138,30 +139,39 @@ class Unpenalised:
         # With a factor, more digits cost a step or two, and they tell separable classes apart.
         goal = (0.0 if self._factored else limits.tol / 1000) * objective.null_value
         gap, steps = np.inf, 0
+        # Between columns of one size, the preconditioner would change nothing.
+        spreads = scaling.spread[1:][scaling.scale[1:] > 0]
+        alike = spreads.max(initial=0) <= (1 + 1e-9) * spreads.min(initial=np.inf)
+        preconditioned = bool(self._factored or alike)
         while True:
-            move = -self._newton_step(at)
+            move = -self._newton_step(at, preconditioned)
             gap, previous = max(-float(np.vdot(at.gradient, move)) / 2, 0.0), gap
             size = float(magnitude(at.w, scaling, objective.null_value))
             resting = np.abs(move * scaling.spread).max() <= ROUNDING * size
-            blurred = gap <= 1e-14 * size**2 and gap > previous / 2
-            self._refuse_if_separable(at, move, gap)
-            if resting or blurred or gap <= goal or steps == limits.max_iter:
+            blur = blur_of(size, objective)
+            blurred = previous / 2 < gap <= blur / 10
+            drifting = self._refuse_if_separable(at, move, gap)
+            done = resting or blurred or (gap <= goal and not drifting) or steps == limits.max_iter
+            trial = None if done else self._descend(at, move, gap, blur)
+            if trial is not None:
+                at, steps = trial, steps + 1
+            elif preconditioned:
                 break
-            trial = self._descend(at, move, gap, blur=1e-13 * size**2)
-            if trial is None:
-                break
-            at, steps = trial, steps + 1
+            else:
+                preconditioned, gap = True, np.inf
         self._w = at.w
         converged = resting or gap <= max(limits.tol / 100 * objective.null_value, 1e-24 * size**2)
         gap = min(gap, float(at.value))
         yield Solutions.single(0.0, at.w, at.value, at.value, gap, converged, steps)
 
-    def _newton_step(self, at: Evaluation) -> Floats:
+    def _newton_step(self, at: Evaluation, preconditioned: bool = True) -> Floats:
         objective = self.objective
         if not self._factored:
-            # The intercept is outside the norm, so it alone may be put on the columns' scale.
-            scales = np.ones_like(at.w)
-            scales[:, 0] = (objective.scaling.spread[1:] ** 2).max()
+            scales = objective.scaling.per_spread**2
+            if not preconditioned:
+                # The intercept is outside the norm, so it alone may be put on the columns' scale.
+                scales = np.ones_like(scales)
+                scales[0] = (objective.scaling.spread[1:] ** 2).max()
             noise = ROUNDING * magnitude(at.w, objective.scaling, objective.null_value)
             if np.abs(at.gradient * objective.scaling.per_spread).max() <= noise:
                 return np.zeros_like(at.w)
@@ -182,16 +192,17 @@ class Unpenalised:
                 return trial
         return None
 
-    def _refuse_if_separable(self, at: Evaluation, move: Floats, gap: float) -> None:
+    def _refuse_if_separable(self, at: Evaluation, move: Floats, gap: float) -> bool:
         """A direction that helps some rows and hurts none proves that there is no optimum.
 
         If every row can be got right, the model itself becomes one. If only some can, the Newton
-        step does: it stays long while the gain from it vanishes.
+        step does: it stays long while the gain from it vanishes. Returns whether the step is
+        like that but proves nothing yet, as an inexact one may not.
         """
         objective, data = self.objective, self.objective.data
         assert at.eta is not None
         if objective.loss.margins(data.targets[:, :1], at.eta[:, :1]) is None:
-            return
+            return False
         directions = [at.eta]
         if gap < 1e-6 * objective.null_value:
             directions.append(data.predict(objective.raw(move), slice(0, len(data.weights))))
@@ -205,3 +216,4 @@ class Unpenalised:
                     "with certainty, so without a penalty the coefficients grow without end. "
                     'Use a penalty, such as penalty="ridge".'
                 )
+        return len(directions) > 1 and bool(margins is not None and margins.max() > 0.1)
