@@ -140,8 +140,9 @@ def mean_and_error(folds: Sequence[Fold], count: int) -> tuple[Floats, Floats]:
         np.array([fold.scores[:count] for fold in folds]),
     )
     mean = np.average(scores, axis=0, weights=weights)
-    variance = np.average((scores - mean) ** 2, axis=0, weights=weights)
-    return mean, np.sqrt(variance / max(len(folds) - 1, 1))
+    # Losses are squares already: squaring them again in their own units could overflow.
+    variance = np.average((scores / np.where(mean > 0, mean, 1) - 1) ** 2, axis=0, weights=weights)
+    return mean, mean * np.sqrt(variance / max(len(folds) - 1, 1))
 
 
 def usable(made: Sequence[Fold | None]) -> list[Fold]:

@@ -43,8 +43,9 @@ def has_turned(curve: Curve) -> bool:
 
 
 def is_level(curve: Curve) -> bool:
-    recent = curve.mean[-PATIENCE:]
-    return bool(np.ptp(recent) <= 1e-4 * recent.min())
+    """Whether the error has stopped changing, beside its size or beside its standard error."""
+    recent, errors = curve.mean[-PATIENCE:], curve.se[-PATIENCE:]
+    return bool(np.ptp(recent) <= max(1e-4 * recent.min(), 1e-2 * errors.min()))
 
 
 def is_saturated(losses: Floats, null_value: float) -> bool:

@@ -18,12 +18,14 @@ def mean_and_error(
     spectrum: ColumnSpectrum | RowSpectrum, data: Data, alphas: Floats
 ) -> tuple[Floats, Floats]:
     """The held-out loss, and its standard error over the rows."""
+    # Losses are squares already: squaring them again in their own units could overflow.
+    unit = spectrum.objective.null_value or 1.0
     if isinstance(spectrum, ColumnSpectrum):
-        mean, square = _from_columns(spectrum, data, alphas)
+        mean, square = _from_columns(spectrum, data, alphas, unit)
     else:
-        mean, square = _from_rows(spectrum, data, alphas)
+        mean, square = _from_rows(spectrum, data, alphas, unit)
     rows = len(data.weighted_rows)
-    return mean, np.sqrt(np.maximum(square - mean**2, 0) / max(rows - 1, 1))
+    return unit * mean, unit * np.sqrt(np.maximum(square - mean**2, 0) / max(rows - 1, 1))
 
 
 def _sums(squares: Floats, freedom: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -32,7 +34,9 @@ def _sums(squares: Floats, freedom: Floats, weights: Floats) -> tuple[Floats, Fl
     return weights @ held_out / 2, weights @ held_out**2 / 4
 
 
-def _from_columns(spectrum: ColumnSpectrum, data: Data, alphas: Floats) -> list[Floats]:
+def _from_columns(
+    spectrum: ColumnSpectrum, data: Data, alphas: Floats, unit: float
+) -> list[Floats]:
     objective, live = spectrum.objective, spectrum.live
     basis = np.zeros((len(live), objective.start.shape[1]))
     basis[:, live] = spectrum.vectors.T
@@ -49,6 +53,7 @@ def _from_columns(spectrum: ColumnSpectrum, data: Data, alphas: Floats) -> list[
             residual = rotated @ (pull[:, None] * shrinkage)
             residual -= target[:, None]
             squares += np.square(residual, out=residual)
+        squares /= unit
         leverage = np.square(rotated, out=rotated) @ shrinkage
         leverage += objective.scaling.scale[0]
         leverage *= weights[:, None]
@@ -57,7 +62,9 @@ def _from_columns(spectrum: ColumnSpectrum, data: Data, alphas: Floats) -> list[
     return data.total_of_pieces(sums, len(slopes), 2 * max(len(slopes), len(alphas)))
 
 
-def _from_rows(spectrum: RowSpectrum, data: Data, alphas: Floats) -> tuple[Floats, Floats]:
+def _from_rows(
+    spectrum: RowSpectrum, data: Data, alphas: Floats, unit: float
+) -> tuple[Floats, Floats]:
     values, vectors = spectrum.eigen
     if spectrum.lift:
         values, vectors = values[:-1], vectors[:, :-1]
@@ -65,4 +72,4 @@ def _from_rows(spectrum: RowSpectrum, data: Data, alphas: Floats) -> tuple[Float
     squares = sum((vectors @ (pull[:, None] * left)) ** 2 for pull in spectrum.residuals @ vectors)
     # Both are proportional to alpha as it vanishes, and lose no digits on the way.
     weights = data.weights[spectrum.rows]
-    return _sums(squares / weights[:, None], vectors**2 @ left, weights)
+    return _sums(squares / unit / weights[:, None], vectors**2 @ left, weights)
