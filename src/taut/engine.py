@@ -157,11 +157,8 @@ def _choose(found: search.Search, rule: str, limits: Limits) -> Solutions:
 def _finish(solver: PathSolver, chosen: Solutions, job: Job) -> Solutions:
     """Take a small model on to rounding error. It was certified already, so this can only help."""
     w = chosen.in_full(solver.objective)[0]
-    size = (
-        np.count_nonzero(w[:, 1:])
-        if job.l1_ratio
-        else w[:, solver.objective.scaling.scale > 0][:, 1:].size
-    )
+    live = np.count_nonzero(solver.objective.scaling.scale[1:])
+    size = np.count_nonzero(w[:, 1:]) if job.l1_ratio else len(w) * live
     if size > _FINISHED_SIZE or not chosen.converged[0] or job.l1_ratio is None:
         return chosen
     solver.restart(float(chosen.alphas[0]), w)

@@ -42,7 +42,7 @@ class Dense:
         return self.stored * (0.15 if self._fit_for_blas else 0.5)
 
     def blocks(self, threads: int) -> list[slice]:
-        return row_blocks(self, threads, max(BLOCK_ENTRIES // self.shape[1], 512))
+        return row_blocks(self, threads, max(BLOCK_ENTRIES // max(self.shape[1], 1), 512))
 
     def matmul(self, W: Floats, rows: slice) -> Floats:
         if not self._fit_for_blas:

@@ -64,7 +64,11 @@ class Extract:
         else:
 
             def copy(block: slice) -> None:
-                target[:, block] = ((self._source.read(block, chosen) - shift) * scale).T
+                scaled = (self._source.read(block, chosen) - shift) * scale
+                if target.dtype == np.float32:
+                    # A held-out row may be of any size, and its weight of zero needs it finite.
+                    scaled.clip(-1e30, 1e30, out=scaled)
+                target[:, block] = scaled.T
 
             rows_each = max(BLOCK_ENTRIES // (8 * len(chosen)), 64)
             parallel.each(copy, row_blocks(self._source, parallel.count(), rows_each))

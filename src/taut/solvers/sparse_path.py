@@ -28,7 +28,7 @@ def _with_stepping_stones(start: float, alphas: Floats) -> tuple[Floats, Boolean
     for alpha in alphas:
         above = min(route[-1], start) if route else start
         if alpha < _LONGEST_STEP * above:
-            count = min(int(np.log(alpha / above) / np.log(_LONGEST_STEP)), 60)
+            count = int(min(np.log(alpha / above) / np.log(_LONGEST_STEP), 60))
             route.extend(np.geomspace(above, alpha, count + 2)[1:-1])
         route.append(alpha)
     return np.array(route), np.isin(route, alphas)
@@ -156,7 +156,7 @@ class WorkingSetPath:
 
     def _near_entering(self, gradient: Floats, alpha: float) -> Integers:
         """Columns outside the working set whose `gradient` is close to their L1 strength."""
-        near = (np.abs(gradient) > _NEAR * self._penalty.at(alpha).l1).any(axis=0)
+        near: Booleans = np.abs(gradient).max(axis=0) > _NEAR * self._penalty.at(alpha).l1[0]
         near[self._working.columns] = False
         return np.flatnonzero(near)
 
