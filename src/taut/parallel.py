@@ -93,15 +93,23 @@ def _share_out(work: Callable[[Sequence[Item]], Outcome], items: Sequence[Item])
     if shares <= 1:
         return [work(items)]
     cancelled = threading.Event()
+    failures: list[Exception] = []
 
     def run(share: int) -> Outcome:
         _count.set(1)
         _cancelled.set(cancelled)
-        return work(items[share * len(items) // shares : (share + 1) * len(items) // shares])
+        try:
+            return work(items[share * len(items) // shares : (share + 1) * len(items) // shares])
+        except Exception as error:
+            failures.append(error)
+            cancelled.set()
+            raise
 
     try:
         others = [_pool().submit(copy_context().run, run, share) for share in range(1, shares)]
         return [copy_context().run(run, 0), *(other.result() for other in others)]
+    except CancelledError:
+        raise failures[0] from None
     finally:
         cancelled.set()
 
