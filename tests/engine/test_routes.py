@@ -1,0 +1,279 @@
+"""Every way to an answer, shown to be taken and checked against the reference."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracle import KINDS, Reference, dense, draw, estimator, path_of
+from scipy import sparse, special
+
+import taut
+from taut.errors import InputError
+from taut.problem import Problem
+from taut.selection import search
+from taut.settings import Settings
+from taut.solvers import choice, smooth_path, unpenalised, working_set
+from taut.solvers.base import Limits
+from taut.solvers.choice import Job
+from taut.solvers.dual_ascent import DualAscent
+from taut.solvers.lanczos import Lanczos
+
+STORES = {"dense": np.asarray, "sparse": sparse.csr_array}
+
+
+def spy(monkeypatch, owner, name):
+    """The list of objects on which a method has been called."""
+    seen, method = [], getattr(owner, name)
+
+    def recording(self, *arguments, **keywords):
+        seen.append(self)
+        return method(self, *arguments, **keywords)
+
+    monkeypatch.setattr(owner, name, recording)
+    return seen
+
+
+def check_route(kind, X, y, penalty, solver, *, many, standardize=True, fit_intercept=True):
+    """Fit with weights, some of them zero; with `many`, a path of unfinished models too."""
+    weights = np.random.default_rng(1).integers(0, 4, len(y))
+    reference = Reference(kind, X, y, penalty, weights, standardize, fit_intercept)
+    alphas = reference.largest_slope() * np.geomspace(0.9, 0.05, 5)
+    shared = {"penalty": penalty, "standardize": standardize, "fit_intercept": fit_intercept}
+    model = estimator(kind, alpha=alphas if many else alphas[-1], cv=2, **shared).fit(X, y, weights)
+    assert model.result_.solver == solver
+    reference.check_fit(model)
+    if many:
+        reference.check_path(model.path_, [1, 4])
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize(
+    ("kind", "penalty", "shape", "many", "solver"),
+    [
+        ("squared", "lasso", (150, 30), True, "active set on the Gram matrix"),
+        ("targets", "elasticnet", (40, 90), True, "active set on the Gram matrix"),
+        ("squared", "lasso", (80, 400), True, "active set on working sets"),
+        ("targets", "elasticnet", (80, 300), True, "active set on working sets"),
+        ("logistic", "lasso", (100, 300), True, "proximal Newton, active set on working sets"),
+        ("softmax", "elasticnet", (150, 20), True, "proximal Newton, active set on working sets"),
+        ("targets", "ridge", (150, 30), False, "normal equations"),
+        ("targets", "ridge", (150, 30), True, "normal equations"),
+        ("targets", "ridge", (60, 300), False, "dual normal equations"),
+        ("squared", "ridge", (60, 300), True, "dual normal equations"),
+        ("logistic", "ridge", (150, 30), True, "Newton, cholesky"),
+        ("softmax", "ridge", (150, 30), True, "Newton, cholesky"),
+        ("logistic", "ridge", (60, 300), True, "Newton in the span of the rows"),
+        ("softmax", "ridge", (60, 300), False, "Newton in the span of the rows"),
+    ],
+    ids=str,
+)
+def test_routes_chosen_by_shape(kind, penalty, shape, many, solver, store, fit_intercept):
+    X, y = draw(kind, *shape, density=0.2)
+    X[:, 7] += 20
+    check_route(kind, STORES[store](X), y, penalty, solver, many=many, fit_intercept=fit_intercept)
+
+
+@pytest.mark.parametrize(("store", "fit_intercept"), [("dense", 1), ("sparse", 1), ("sparse", 0)])
+@pytest.mark.parametrize("penalty", ["lasso", "elasticnet"])
+@pytest.mark.parametrize("kind", ["squared", "logistic", "softmax"])
+def test_coordinate_descent(kind, penalty, store, fit_intercept, monkeypatch):
+    monkeypatch.setattr(working_set, "LARGEST_GRAM", 0)
+    X, y = draw(kind, 120, 220, density=0.15)
+    X[:, 7] += 20
+    name = "proximal Newton, " * (kind != "squared") + "coordinate descent on working sets"
+    X = STORES[store](X)
+    check_route(kind, X, y, penalty, name, many=True, fit_intercept=bool(fit_intercept))
+
+
+@pytest.mark.parametrize("by_sweeps", [False, True])
+def test_a_single_precision_working_copy(by_sweeps, monkeypatch):
+    if by_sweeps:
+        monkeypatch.setattr(working_set, "LARGEST_GRAM", 0)
+    stores = spy(monkeypatch, working_set.Store, "hold")
+    X, y = draw("logistic", 22_000, 100)
+    path = path_of("logistic", X, y, alphas=[0.1, 0.01, 0.002])
+    assert stores[-1].dtype is np.float32
+    Reference("logistic", X, y, "lasso").check_path(path, [2])
+
+
+@pytest.mark.parametrize("kind", ["squared", "logistic", "softmax"])
+def test_columns_read_in_place(kind, monkeypatch):
+    monkeypatch.setattr(working_set, "allowance", lambda matrix: 0)
+    stores = spy(monkeypatch, working_set.Store, "hold")
+    name = "proximal Newton, " * (kind != "squared") + "active set on working sets"
+    check_route(kind, *draw(kind, 90, 220), "lasso", name, many=True)
+    assert stores
+    assert all(store.extract is None for store in stores)
+
+
+@pytest.mark.parametrize("penalty", ["ridge", "lasso"])
+@pytest.mark.parametrize("kind", ["squared", "logistic"])
+def test_folds_one_at_a_time_give_the_same_search(kind, penalty, monkeypatch):
+    X, y = draw(kind, 70, 210)
+    together = estimator(kind, penalty=penalty, cv=3).fit(X, y)
+    monkeypatch.setattr(Job, "one_at_a_time", True)
+    scouts = spy(monkeypatch, search, "_scout")
+    alone = estimator(kind, penalty=penalty, cv=3).fit(X, y)
+    assert scouts
+    assert alone.alpha_ == together.alpha_
+    assert_allclose(alone.cv_.mean, together.cv_.mean, rtol=5e-3)
+    Reference(kind, X, y, penalty).check_fit(alone)
+
+
+def test_a_path_too_large_to_keep_still_gives_its_model(monkeypatch):
+    X, y = draw("logistic", 60, 520)
+    monkeypatch.setattr(search, "_PATH_BYTES", 1000)
+    model = taut.Classifier(cv=3).fit(X, y)
+    assert model.path_.coefs is None
+    assert model.alpha_ == model.cv_.alphas[model.cv_.mean.argmin()]
+    Reference("logistic", X, y, "ridge").check_fit(model)
+
+
+@pytest.fixture
+def no_squares(monkeypatch):
+    """As if X were too large for any Gram matrix."""
+    monkeypatch.setattr(choice, "allowance", lambda matrix: 0)
+
+
+@pytest.mark.usefixtures("no_squares")
+class TestWithoutGramMatrices:
+    @pytest.mark.parametrize("kind", KINDS)
+    def test_conjugate_gradients(self, kind):
+        name = "Newton, " * (kind in KINDS[2:]) + "conjugate gradients"
+        check_route(kind, *draw(kind, 320, 510), "ridge", name, many=False)
+
+    @pytest.mark.parametrize("fit_intercept", [True, False])
+    @pytest.mark.parametrize("kind", KINDS[:2])
+    @pytest.mark.parametrize("shape", [(220, 300), (300, 220)])
+    def test_lanczos(self, shape, kind, fit_intercept, monkeypatch):
+        proposers = spy(monkeypatch, Lanczos, "propose")
+        mended = spy(monkeypatch, smooth_path.NewtonPath, "solve")
+        X, y = draw(kind, *shape, density=0.3)
+        weights = np.random.default_rng(1).integers(0, 4, len(y))
+        shared = {"penalty": "ridge", "fit_intercept": fit_intercept}
+        path = path_of(kind, X, y, alphas=[10, 1, 0.3, 0.1], sample_weight=weights, **shared)
+        assert proposers[0]._by_rows == (shape[0] < shape[1])
+        assert not mended
+        Reference(kind, X, y, weights=weights, **shared).check_path(path, [0, 3])
+
+    @pytest.mark.parametrize(("standardize", "fit_intercept"), [(1, 1), (0, 1), (0, 0)])
+    @pytest.mark.parametrize("kind", ["squared", "logistic"])
+    def test_dual_ascent(self, kind, standardize, fit_intercept):
+        X, y = draw(kind, 250, 700, density=0.03)
+        options = {"standardize": bool(standardize), "fit_intercept": bool(fit_intercept)}
+        name, many = "dual coordinate ascent", kind == "logistic"
+        check_route(kind, sparse.csr_array(X), y, "ridge", name, many=many, **options)
+
+    @pytest.mark.parametrize("kind", ["squared", "logistic"])
+    def test_dual_ascent_comes_close_before_any_mending(self, kind):
+        X, y = draw(kind, 250, 700, density=0.03)
+        problem = Problem.of(sparse.csr_array(X), y[None] * 1.0, None, Settings(loss=kind))
+        objective = problem.row_objective(problem.data)
+        (w,) = DualAscent(objective, Limits(1e-4, 1000)).propose(np.array([0.05]))
+        raw = objective.raw(w)
+        reference = Reference(kind, X, y, "ridge", standardize=False)
+        assert reference.excess(0.05, raw[:, 1:], raw[:, 0] + problem.target_origin) <= 1e-6
+
+
+@pytest.mark.parametrize("shape", [(100, 8), (30, 210)])
+def test_ridge_on_columns_in_very_different_units(shape):
+    X, y = draw("squared", *shape)
+    X *= np.geomspace(1e-3, 1e3, shape[1])
+    path = taut.path(X, y, penalty="ridge", alphas=[1e3, 1, 1e-3, 1e-6], standardize=False)
+    U, singular, V = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    reference = Reference("squared", X, y, "ridge", standardize=False)
+    for alpha, coef, intercept in zip(path.alphas, path.coefs, path.intercepts, strict=True):
+        exact = (y - y.mean()) @ U * singular / (singular**2 + len(X) * alpha) @ V
+        best = reference.objective(alpha, exact, y.mean() - exact @ X.mean(axis=0))
+        assert reference.objective(alpha, coef, intercept) - best <= 1e-6 * reference.null
+
+
+class TestUnpenalised:
+    @pytest.fixture
+    def unfactored(self, monkeypatch):
+        for module in (choice, unpenalised):
+            monkeypatch.setattr(module, "can_factor", lambda *sizes: False)
+
+    @pytest.mark.parametrize("store", STORES)
+    @pytest.mark.parametrize(
+        ("columns", "solver"), [(90, "normal equations"), (600, "dual normal equations")]
+    )
+    def test_wide_least_squares_has_the_least_norm(self, columns, solver, store):
+        X, y = draw("targets", 40, columns, density=0.4)
+        model = taut.Regressor(penalty="none").fit(STORES[store](X), y)
+        assert model.result_.solver == solver
+        reference = Reference("targets", X, y, "none")
+        least = np.linalg.pinv(reference.Z, rcond=1e-10) @ y
+        assert_allclose(model.coef_ * reference.scale, least.T, atol=1e-9)
+
+    @pytest.mark.parametrize("kind", KINDS)
+    def test_dependent_columns_share_their_effect(self, kind):
+        X, y = draw(kind, 200, 4)
+        alone = estimator(kind, penalty="none").fit(X, y)
+        model = estimator(kind, penalty="none").fit(np.c_[X, 1 - 2 * X[:, 1]], y)
+        Reference(kind, X, y, "none").check_fit(alone)
+        assert model.model_.fit.dependent_columns == (1, 4)
+        assert_allclose(model.coef_[..., 1], alone.coef_[..., 1] / 2, atol=1e-8)
+        assert_allclose(model.coef_[..., 4], alone.coef_[..., 1] / -4, atol=1e-8)
+        if kind == "softmax":
+            assert_allclose(model.coef_.sum(axis=0), 0, atol=1e-9)
+
+    def test_nearly_dependent_columns_are_told_apart(self):
+        X, _ = draw("squared", 100, 3)
+        X[:, 2] = X[:, 1] + 1e-7 * X[:, 2]
+        model = taut.Regressor(penalty="none").fit(X, X @ [1, 2, 3])
+        assert_allclose(model.coef_, [1, 2, 3], atol=1e-6)
+
+    @pytest.mark.usefixtures("unfactored")
+    @pytest.mark.parametrize("kind", KINDS)
+    def test_conjugate_gradients(self, kind):
+        X, y = draw(kind, 300, 20, density=0.5)
+        model = estimator(kind, penalty="none").fit(sparse.csr_array(X), y)
+        assert model.result_.solver.endswith("conjugate gradients")
+        Reference(kind, X, y, "none").check_fit(model)
+
+    @pytest.mark.usefixtures("unfactored")
+    @pytest.mark.parametrize("kind", ["squared", "logistic"])
+    @pytest.mark.parametrize("unit", [1e-4, 1e-9, 1e-14, 1e9])
+    def test_conjugate_gradients_do_not_overlook_columns_in_small_units(self, kind, unit):
+        X, y = draw(kind, 300, 20)
+        X[:, :3] *= unit
+        model = estimator(kind, penalty="none", standardize=False).fit(X, y)
+        Reference(kind, X, y, "none").check_fit(model)
+
+    @pytest.mark.usefixtures("unfactored")
+    def test_conjugate_gradients_reach_the_least_norm(self):
+        X, y = draw("squared", 40, 90)
+        model = taut.Regressor(penalty="none", standardize=False).fit(X, y)
+        assert_allclose(model.coef_, np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ y, atol=1e-4)
+
+    @pytest.mark.parametrize("factored", [True, False])
+    @pytest.mark.parametrize("kind", KINDS[2:])
+    @pytest.mark.parametrize("how", ["wholly", "partly", "widely"])
+    def test_separable_classes_are_refused(self, how, kind, factored, request):
+        if not factored:
+            request.getfixturevalue("unfactored")
+        X, y = draw(kind, 120, 150 if how == "widely" else 4)
+        if how != "widely":
+            X[:, 3] = y + 0.1 * np.tanh(X[:, 3]) if how == "wholly" else (y == 1) & (X[:, 3] > 0)
+        with pytest.raises(InputError, match=r"separable.*penalty"):
+            taut.Classifier(penalty="none").fit(X, y)
+
+    def test_one_row_on_the_wrong_side_is_enough_for_an_optimum(self):
+        x = np.linspace(-1, 1, 200)
+        y = (x > 0) ^ (np.arange(200) == 98)
+        model = taut.Classifier(penalty="none").fit(x[:, None], y)
+        residuals = special.expit(model.decision_function(x[:, None])) - y
+        assert_allclose([residuals.sum(), residuals @ x], 0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("kind", "penalty"), [("squared", "lasso"), ("logistic", "lasso"), ("softmax", "ridge")]
+)
+@pytest.mark.parametrize("store", STORES)
+def test_row_blocks_on_several_threads(kind, penalty, store, monkeypatch):
+    monkeypatch.setattr("taut.matrices.base._WORTH_A_THREAD", 0)
+    X, y = draw(kind, 230, 240, density=0.15)
+    path = path_of(kind, STORES[store](X), y, penalty=penalty, alphas=[0.1, 0.05, 0.02], n_jobs=3)
+    assert dense(path.coefs).any()
+    Reference(kind, X, y, penalty).check_path(path, [0, 2])
