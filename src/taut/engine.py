@@ -70,6 +70,7 @@ def fit(
     return Fit(
         coef=np.ascontiguousarray(coefs[0]) + 0.0,
         intercept=intercepts[0],
+        spread=objective.scaling.deviations[1:],
         alpha=float(chosen.alphas[0]),
         iterations=max(int(chosen.steps[0]), 1),
         standardized=problem.rule.standardized,

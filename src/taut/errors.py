@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class ConvergenceWarning(UserWarning):
     """A fit stopped before it was certified."""
+
+
+class DataWarning(UserWarning):
+    """New rows hold something that training never met; the message counts them."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from taut.arrays import Array2D, Floats
+from taut.arrays import Array2D, Floats, Integers
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,27 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """The linear predictor, outputs by `rows`, on up to 20,000 of the rows that have weight.
+
+    If `held_out`, each row's comes from a fold that did not train on it.
+    """
+
+    rows: Integers
+    eta: Floats
+    held_out: bool
+
+
+@dataclass(frozen=True)
 class Fit:
-    """The chosen model and how it was found. `coef` is outputs by columns."""
+    """The chosen model and how it was found. `coef` is outputs by columns.
+
+    `spread` is each column's standard deviation. `sample` is for diagnostics, and is never saved.
+    """
 
     coef: Floats
     intercept: Floats
+    spread: Floats
     alpha: float
     iterations: int
     standardized: bool
@@ -60,3 +76,4 @@ class Fit:
     result: Result
     path: Path | None
     curve: Curve | None
+    sample: Sample | None = None

@@ -28,6 +28,11 @@ class Scaling:
     def per_spread(self) -> Floats:
         return 1 / np.where(self.spread > 0, self.spread, np.inf)
 
+    @property
+    def deviations(self) -> Floats:
+        """The columns' spreads in the user's units."""
+        return self.spread / np.where(self.scale > 0, self.scale, np.inf)
+
     def on(self, columns: Selection) -> "Scaling":
         """Some columns, the intercept first."""
         return Scaling(self.shift[columns], self.scale[columns], self.spread[columns])

@@ -1,0 +1,1 @@
+"""Tables, from files or data frames: what their cells mean, and the matrix that stands for them."""

@@ -1,0 +1,61 @@
+"""A table from any source, which can say where each of its rows came from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NoReturn
+
+import polars as pl
+
+from taut.arrays import Integers
+from taut.errors import InputError
+from taut.text import listing, quote, suggestion
+
+
+@dataclass(frozen=True)
+class Table:
+    """Text cells are as they were written; `taut.tables.cells` reads them.
+
+    `locate` turns a row's position into words, such as "houses.csv, line 12". `categorical` names
+    the columns that the user declared to be categories. `decimal` and `date_order` are None unless
+    the user or the file has settled them.
+    """
+
+    frame: pl.DataFrame
+    name: str
+    locate: Callable[[int], str]
+    is_file: bool
+    categorical: frozenset[str] = frozenset()
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return self.frame.columns
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def select(self, columns: Sequence[str]) -> "Table":
+        require_columns(columns, self.columns, self.name)
+        return replace(self, frame=self.frame[list(columns)])
+
+    def take(self, rows: Integers) -> "Table":
+        return replace(self, frame=self.frame[rows], locate=lambda row: self.locate(int(rows[row])))
+
+    def refuse(self, column: str, row: int, needed: str, advice: str) -> NoReturn:
+        cell = self.frame.get_column(column)[row]
+        found = "an empty cell" if cell is None or cell == "" else quote(cell)
+        raise InputError(
+            f"{self.locate(row)}, column {quote(column)}: needed {needed}, found {found}. {advice}"
+        )
+
+
+def require_columns(wanted: Sequence[str], present: Sequence[str], source: str) -> None:
+    known = set(present)
+    missing = [name for name in wanted if name not in known]
+    if missing:
+        unused = known.difference(wanted)
+        raise InputError(
+            f"{source} has no column{'s' * (len(missing) > 1)} {listing(missing)}. "
+            f"It has {listing(present) or 'no columns'}.{suggestion(missing[0], unused)}"
+        )
