@@ -1,0 +1,150 @@
+"""A table's column as numbers, booleans, dates or text, with nulls in its gaps."""
+
+import numpy as np
+import polars as pl
+
+from taut.errors import InputError
+from taut.tables import date_text, number_text
+from taut.tables.table import Table
+from taut.tables.text_column import CORRECT, TRUTHS, TextColumn
+from taut.text import quote
+
+# Up to this many different numbers may be a category's levels, as in 0, 1, 2, 3+.
+_FEW_NUMBERS = 12
+_CODE = "^0[0-9]+$"
+
+
+def typed(table: Table, name: str) -> pl.Series:
+    """The column as what it evidently holds: Float64, Boolean, Datetime or String."""
+    series = _column(table, name)
+    if series.dtype == pl.String:
+        return _inferred(table, name, series)
+    if series.dtype == pl.Boolean:
+        return series
+    if series.dtype in (pl.Categorical, pl.Enum):
+        return as_text(table, name)
+    return as_dates(table, name) if _holds_dates(series) else as_numbers(table, name)
+
+
+def as_numbers(table: Table, name: str) -> pl.Series:
+    """A duration or a time of day is a number of seconds."""
+    series = _column(table, name)
+    if series.dtype in (pl.String, pl.Categorical, pl.Enum) or _holds_dates(series):
+        series = spelt(series)
+        numbers = _plain_numbers(table, series)
+        return TextColumn(table, name, series).numbers(CORRECT) if numbers is None else numbers
+    if series.dtype == pl.Duration:
+        return series.dt.total_seconds(fractional=True)
+    if series.dtype == pl.Time:
+        return series.cast(pl.Int64) / 1e9
+    numbers = series.cast(pl.Float64)
+    values = numbers.to_numpy()
+    if np.isfinite(values).all():
+        return numbers
+    if np.isinf(values).any():
+        table.refuse(name, int(np.isinf(values).argmax()), "a finite number", CORRECT)
+    return numbers.fill_nan(None)
+
+
+def as_booleans(table: Table, name: str) -> pl.Series:
+    series = _column(table, name)
+    if series.dtype == pl.Boolean:
+        return series
+    return TextColumn(table, name, spelt(series)).booleans()
+
+
+def as_dates(table: Table, name: str) -> pl.Series:
+    """A moment with a time zone is given in UTC."""
+    series = _column(table, name)
+    if _holds_dates(series):
+        return _naive(series)
+    return TextColumn(table, name, spelt(series)).dates(CORRECT)
+
+
+def as_text(table: Table, name: str) -> pl.Series:
+    return TextColumn(table, name, spelt(_column(table, name))).text()
+
+
+def _column(table: Table, name: str) -> pl.Series:
+    series = table.frame.get_column(name)
+    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
+        raise InputError(
+            f"Column {quote(name)} of {table.name} has the type {series.dtype.base_type()}. A "
+            "column must hold numbers, text, booleans or dates: convert it, or leave it out."
+        )
+    return series
+
+
+def _holds_dates(series: pl.Series) -> bool:
+    return series.dtype in (pl.Date, pl.Datetime)
+
+
+def _naive(dates: pl.Series) -> pl.Series:
+    if isinstance(dates.dtype, pl.Datetime) and dates.dtype.time_zone:
+        dates = dates.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return dates.cast(pl.Datetime("us"))
+
+
+def spelt(series: pl.Series) -> pl.Series:
+    """As a file would have it, so that a value has one name whatever its type."""
+    if _holds_dates(series):
+        return _naive(series).dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+    if series.dtype == pl.Duration:
+        series = series.dt.total_seconds(fractional=True)
+    if series.dtype.is_float() or series.dtype.is_decimal():
+        return series.cast(pl.String).str.replace(r"\.0*$|(\.[0-9]*[1-9])0+$", "${1}")
+    return series.cast(pl.String)
+
+
+def _plain_numbers(table: Table, text: pl.Series) -> pl.Series | None:
+    """The numbers, if each cell is null or written as a program would write it."""
+    if text.head(8).cast(pl.Float64, strict=False).null_count() > text.head(8).null_count():
+        return None
+    numbers = text.cast(pl.Float64, strict=False)
+    if np.isfinite(numbers.to_numpy()).sum() < len(text) - text.null_count():
+        return None
+    if table.decimal == "," and text.str.contains(".", literal=True).any():
+        return None
+    return numbers
+
+
+def _are_codes(table: Table, cells: pl.Series) -> bool:
+    """Whether whole numbers are names: 01234 anywhere, and any that a frame keeps as text."""
+    if not table.is_file and cells.str.contains("^-?[0-9]+$").all():
+        return True
+    return cells.str.contains(_CODE).any() and not cells.str.contains("[0-9][.,][0-9]").any()
+
+
+def _inferred(table: Table, name: str, series: pl.Series) -> pl.Series:
+    numbers = _plain_numbers(table, series)
+    if numbers is not None and not _are_codes(table, series):
+        return numbers
+    column = TextColumn(table, name, series)
+    values = column.values
+    if not values.str.contains("[0-9]").any():
+        is_boolean = len(values) and values.str.to_lowercase().is_in(list(TRUTHS)).all()
+        return column.booleans() if is_boolean else column.text()
+    if _are_codes(table, values):
+        return column.text()
+    declare = "name it in --categorical" if table.is_file else "give it a categorical type"
+    advice = f"{CORRECT} If the column is a category, {declare}."
+    is_number = number_text.fits(column.digits, ".") | number_text.fits(column.digits, ",")
+    if _prevail(column, is_number) or not number_text.clock_seconds(values).has_nulls():
+        return column.numbers(advice)
+    # Seasons, 2011-12 and 2012-13, are not months.
+    if values.str.contains("^[0-9]{4}-(?:1[3-9]|[2-9][0-9]|00)$").any():
+        return column.text()
+    return column.dates(advice) if _prevail(column, date_text.looks_like(values)) else column.text()
+
+
+def _prevail(column: TextColumn, is_quantity: pl.Series) -> bool:
+    """Whether the other values are strays in a column of quantities, and not fellow levels."""
+    quantities = int(is_quantity.sum())
+    words = len(is_quantity) - quantities
+    if not quantities or not words:
+        return bool(quantities)
+    quantity_rows, word_rows = (int(column.rows_with(v).sum()) for v in (is_quantity, ~is_quantity))
+    if quantities > _FEW_NUMBERS:
+        return quantity_rows > word_rows or quantities > 4 * words
+    words_are_rare = word_rows <= max(2, words, 0.02 * quantity_rows)
+    return quantity_rows > word_rows and words_are_rare
