@@ -3,14 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from taut.errors import ConvergenceWarning, InputError
+from taut.errors import ConvergenceWarning, DataWarning, InputError
 
 if TYPE_CHECKING:
     from taut.estimators import Classifier, Regressor, load
     from taut.fitting import path
 
 __version__ = "0.1.0"
-__all__ = ["Classifier", "ConvergenceWarning", "InputError", "Regressor", "load", "path"]
+__all__ = [
+    "Classifier",
+    "ConvergenceWarning",
+    "DataWarning",
+    "InputError",
+    "Regressor",
+    "load",
+    "path",
+]
 
 # scikit-learn takes a second to import, and neither `path` nor the command line needs it.
 _HOMES = {

@@ -12,9 +12,9 @@ from taut import parallel
 from taut.arrays import Array2D, Floats
 from taut.errors import ConvergenceWarning
 from taut.objectives.base import Objective
-from taut.problem import Problem
+from taut.problem import Derived, Problem
 from taut.records import Fit, Path, Result
-from taut.selection import grid, search
+from taut.selection import grid, sampling, search
 from taut.selection.folds import Split
 from taut.selection.search import Progress
 from taut.settings import Settings
@@ -34,11 +34,12 @@ def fit(
     settings: Settings,
     splits: Sequence[Split] | Literal["loo"] | None,
     progress: Progress | None = None,
+    derived: Derived | None = None,
 ) -> Fit:
     """Fit at `settings.alpha`, or at the alpha that `splits` favour."""
     started = time.perf_counter()
     with _computing(settings):
-        problem = Problem.of(X, targets, weights, settings)
+        problem = Problem.of(X, targets, weights, settings, derived)
         given, report = _given_alphas(settings), progress or (lambda done, total: None)
         found = None
         if splits is None:
@@ -62,6 +63,11 @@ def fit(
         coefs, intercepts = problem.in_user_units(objective, everywhere)
         gap = float(chosen.gap[0]) / (objective.null_value or 1.0)
         path = found.trace.path() if found else None
+        sample = found and sampling.held_out_sample(
+            problem, found.folds, grid.choose(found.curve, settings.rule)
+        )
+        raw = objective.scaling.on(chosen.columns).raw(chosen.w[0])
+        sample = sample or sampling.training_sample(problem, chosen.columns, raw)
     if not chosen.converged[0]:
         _warn("The fit", gap, settings)
     elif found and found.short is not None:
@@ -82,6 +88,7 @@ def fit(
         ),
         path=path,
         curve=found.curve if found else None,
+        sample=sample,
     )
 
 
@@ -91,10 +98,11 @@ def path(
     weights: Floats | None,
     settings: Settings,
     progress: Progress | None = None,
+    derived: Derived | None = None,
 ) -> Path:
     """Solve every alpha that is given, or `settings.n_alphas` derived from the data."""
     with _computing(settings):
-        problem = Problem.of(X, targets, weights, settings)
+        problem = Problem.of(X, targets, weights, settings, derived)
         alphas = _given_alphas(settings)
         job = _job(problem, settings, many_alphas=alphas is None or len(alphas) > 3)
         objective = _objective(problem, job)

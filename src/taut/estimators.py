@@ -1,6 +1,7 @@
 """The scikit-learn estimators."""
 
 import warnings
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -14,7 +15,8 @@ from sklearn.utils.metaestimators import available_if
 from taut import records
 from taut.arrays import Floats
 from taut.errors import InputError
-from taut.inputs.matrix import resolve_target
+from taut.inputs.gaps import without_gaps
+from taut.inputs.matrix import as_tabular, resolve_target
 from taut.model import Model, class_probabilities, log_probabilities
 from taut.model_file import load_model, save_model
 from taut.parameters import Parameters, Task
@@ -64,9 +66,9 @@ class _Estimator(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose alpha, unless it is a number, and fit on all rows.
 
-        X is an array, a sparse array or a table of numeric columns; for a table, y may be a
-        column's name. A weight counts as that many copies of its row. Rows with the same label
-        in `groups` are held out together.
+        X is an array, a sparse array or a table; for a table, y may be a column's name, and
+        rows without a target are left out. A weight counts as that many copies of its row. Rows
+        with the same label in `groups` are held out together.
         """
         # Here, so that loading a model and predicting need not import the engine.
         from taut.fitting import fit
@@ -88,7 +90,12 @@ class _Estimator(BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² for a regressor, accuracy for a classifier. For a table, y may be a column's name."""
         mixin = RegressorMixin if self._task == "regression" else ClassifierMixin
-        return float(mixin.score(self, X, resolve_target(X, y), sample_weight))
+        y, source = resolve_target(X, y), as_tabular(X)
+        if source is not None:
+            y, kept = without_gaps(y, len(source))
+            if kept:
+                X, sample_weight = source.take(kept.rows), kept.of(sample_weight, "sample_weight")
+        return float(mixin.score(self, X, y, sample_weight))
 
     def summary(self) -> str:
         """How alpha was chosen, the errors, the gap and the coefficients, as plain text."""
@@ -101,13 +108,33 @@ class _Estimator(BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The name of each coefficient."""
         columns = self._model.columns
-        names = columns.labels() if input_features is None else tuple(input_features)
-        if len(names) != columns.width or names != (columns.names or names):
+        given = None if input_features is None else tuple(input_features)
+        if given is not None and (len(given) != columns.width or given != (columns.names or given)):
             raise InputError(
-                f"input_features must name the model's columns, {listing(columns.labels())}; "
-                f"got {listing(names)}."
+                "input_features must name the model's columns, "
+                f"{listing(columns.names or columns.labels())}; got {listing(given)}."
             )
-        return np.array(names, dtype=object)
+        return np.array(columns.labels() if columns.encoding or not given else given, dtype=object)
+
+    def report(self, file: str | PathLike[str]) -> None:
+        """Write one self-contained HTML page about the fit. It needs the extra `plot`."""
+        from taut.report import write_report
+
+        write_report(self._model, Path(file))
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if "model_" not in vars(self):
+            return dict(super()._repr_mimebundle_(**options))
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    @property
+    def _repr_html_(self) -> Any:
+        """A notebook shows a fitted model as a short table, and an unfitted one as usual."""
+        if "model_" not in vars(self):
+            return super()._repr_html_
+        from taut.notebook import short_table
+
+        return partial(short_table, self.model_)
 
     @property
     def _model(self) -> Model:
@@ -162,7 +189,7 @@ class _Estimator(BaseEstimator):
         """The names of the columns, if X was a table that had them."""
         if self._model.columns.names is None:
             raise AttributeError("feature_names_in_ exists only after a fit on named columns.")
-        return self.get_feature_names_out()
+        return np.array(self._model.columns.names, dtype=object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

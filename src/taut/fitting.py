@@ -1,32 +1,19 @@
 """From what the user passed to the engine: the one `fit`, and the public `path`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from taut import engine
-from taut.arrays import Array2D, Floats
-from taut.errors import InputError
+from taut.diagnostics import diagnose
 from taut.folds import group_codes, make_splits
-from taut.inputs.matrix import Columns, require_finite_cells, training_data
-from taut.inputs.numbers import as_weights
-from taut.inputs.targets import Outputs, class_outputs, numeric_outputs, target_name
 from taut.model import Model
 from taut.parameters import Parameters, Task
 from taut.progress import progress_bar
 from taut.records import Path
 from taut.settings import LossName, PenaltyName, Settings, is_integer, refuse, require_choice
-
-
-@dataclass(frozen=True)
-class _Data:
-    X: Array2D
-    columns: Columns
-    outputs: Outputs
-    weights: Floats | None
+from taut.training import prepare
 
 
 def fit(
@@ -39,17 +26,34 @@ def fit(
 ) -> Model:
     """Check everything, choose alpha unless it is fixed, and fit."""
     settings = parameters.settings(task)
-    data = _checked_data(task, settings, X, y, sample_weight)
-    rows = data.X.shape[0]
-    group_of_row = group_codes(groups, rows)
+    data = prepare(task, settings, X, y, sample_weight)
+    rows, targets, kept = data.X.shape[0], data.outputs.values, data.kept
+    group_of_row = group_codes(kept.of(groups, "groups") if kept else groups, rows)
     splits = None
     if not isinstance(settings.alpha, float):
         seed = parameters.random_state
-        splits = make_splits(parameters.cv, data.X, data.outputs, data.weights, group_of_row, seed)
-    with progress_bar(parameters.verbose) as progress, _naming_bad_cells(data):
-        fitted = engine.fit(data.X, data.outputs.values, data.weights, settings, splits, progress)
-    folds = rows if splits == "loo" else len(splits or ())
-    return Model(parameters, data.columns, data.outputs.target, rows, folds, fitted)
+        splits = make_splits(
+            parameters.cv, data.X, data.outputs, data.weights, group_of_row, seed, kept
+        )
+    with progress_bar(parameters.verbose) as progress:
+        fitted = engine.fit(data.X, targets, data.weights, settings, splits, progress, data.derived)
+
+    sample = fitted.sample
+    assert sample is not None
+    weights = np.ones(len(sample.rows)) if data.weights is None else data.weights[sample.rows]
+    is_classifier, has_probabilities = task == "classification", settings.loss == "logistic"
+    return Model(
+        parameters,
+        data.columns,
+        data.outputs.target,
+        rows,
+        folds=rows if splits == "loo" else len(splits or ()),
+        fit=replace(fitted, sample=None),
+        diagnostics=diagnose(
+            sample, targets[:, sample.rows], weights, is_classifier, has_probabilities
+        ),
+        left_out=kept.total - rows if kept else 0,
+    )
 
 
 def path(
@@ -94,27 +98,8 @@ def path(
         n_jobs=n_jobs,
     )
     task: Task = "classification" if loss == "logistic" else "regression"
-    data = _checked_data(task, settings, X, y, sample_weight)
-    with progress_bar(verbose) as progress, _naming_bad_cells(data):
-        return engine.path(data.X, data.outputs.values, data.weights, settings, progress)
-
-
-def _checked_data(task: Task, settings: Settings, X: Any, y: Any, sample_weight: Any) -> _Data:
-    name = target_name(y)
-    matrix, columns, y = training_data(X, y)
-    rows = matrix.shape[0]
-    weights = as_weights(sample_weight, rows)
-    if task == "regression":
-        return _Data(matrix, columns, numeric_outputs(y, rows, name), weights)
-    return _Data(matrix, columns, class_outputs(y, rows, weights, settings.loss, name), weights)
-
-
-@contextmanager
-def _naming_bad_cells(data: _Data) -> Iterator[None]:
-    """The engine finds NaN and infinity by position; a table's user wants the column's name."""
-    try:
-        yield
-    except InputError:
-        if data.columns.names:
-            require_finite_cells(data.X, data.columns)
-        raise
+    data = prepare(task, settings, X, y, sample_weight)
+    with progress_bar(verbose) as progress:
+        return engine.path(
+            data.X, data.outputs.values, data.weights, settings, progress, data.derived
+        )

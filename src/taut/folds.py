@@ -11,6 +11,7 @@ import numpy as np
 
 from taut.arrays import Array2D, Floats, Integers
 from taut.errors import InputError
+from taut.inputs.gaps import Kept
 from taut.inputs.labels import as_labels, encode
 from taut.inputs.numbers import as_array, require_vector
 from taut.inputs.targets import Outputs
@@ -38,8 +39,9 @@ def make_splits(
     weights: Floats | None,
     groups: Integers | None,
     seed: Any,
+    kept: Kept | None = None,
 ) -> list[Split] | Literal["loo"]:
-    """The (train, test) rows that `cv` stands for."""
+    """The (train, test) rows that `cv` stands for. Given folds count all rows, `kept` or not."""
     rows = X.shape[0]
     if (rows if weights is None else np.count_nonzero(weights)) < 2:
         raise InputError(
@@ -53,7 +55,7 @@ def make_splits(
     if is_integer(cv):
         splits = _splits_of(assign_folds(rows, int(cv), seed, outputs.strata, groups))
     else:
-        splits = _given_splits(cv, X, outputs, groups)
+        splits = _given_splits(cv, X, outputs, groups, kept)
         if groups is not None:
             _require_whole_groups(splits, groups)
     if not any(
@@ -122,7 +124,9 @@ def _splits_of(fold_of_row: Integers) -> list[Split]:
     return [(np.flatnonzero(~held_out), np.flatnonzero(held_out)) for held_out in masks]
 
 
-def _given_splits(cv: Any, X: Array2D, outputs: Outputs, groups: Integers | None) -> list[Split]:
+def _given_splits(
+    cv: Any, X: Array2D, outputs: Outputs, groups: Integers | None, kept: Kept | None
+) -> list[Split]:
     rows = X.shape[0]
     if hasattr(cv, "split"):
         y = outputs.values.T.squeeze() if outputs.strata is None else outputs.strata
@@ -135,8 +139,10 @@ def _given_splits(cv: Any, X: Array2D, outputs: Outputs, groups: Integers | None
     if len(entries) == 0:
         raise InputError("cv holds no folds. A generator works only once: make it a list.")
     if np.iterable(entries[0]) and not isinstance(entries[0], str):
-        return _checked_pairs(entries, rows)
-    return _splits_of(_checked_fold_numbers(entries, rows))
+        splits = _checked_pairs(entries, kept.total if kept else rows)
+    else:
+        splits = _splits_of(_checked_fold_numbers(entries, kept.total if kept else rows))
+    return [(kept.among(train), kept.among(test)) for train, test in splits] if kept else splits
 
 
 def _checked_fold_numbers(cv: Any, rows: int) -> Integers:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taut.arrays import Array2D, Floats, Integers
+from taut.arrays import Floats, Integers
+from taut.columns import Columns
+from taut.diagnostics import Diagnostics
 from taut.errors import InputError
-from taut.inputs.matrix import BLOCK_CELLS, Columns, prediction_matrix, require_finite_cells
 from taut.inputs.targets import Target
 from taut.parameters import Parameters, Task
 from taut.records import Fit
@@ -16,7 +17,10 @@ from taut.records import Fit
 
 @dataclass(frozen=True)
 class Model:
-    """`rows` counts the training rows, and `folds` the splits that chose alpha (0 for none)."""
+    """`rows` counts the training rows, and `folds` the splits that chose alpha (0 for none).
+
+    `left_out` counts a table's rows that had no target.
+    """
 
     parameters: Parameters
     columns: Columns
@@ -24,6 +28,8 @@ class Model:
     rows: int
     folds: int
     fit: Fit
+    diagnostics: Diagnostics
+    left_out: int = 0
 
     def __post_init__(self) -> None:
         # Sparse products would otherwise copy the coefficients for every prediction, and one
@@ -41,15 +47,11 @@ class Model:
     def eta(self, X: Any) -> Floats:
         """The linear predictor, rows by outputs."""
         name = "Regressor" if self.task == "regression" else "Classifier"
-        matrix = prediction_matrix(X, self.columns, name)
         with np.errstate(invalid="ignore", over="ignore"):
-            eta = _product(matrix, self.fit.coef.T)
+            eta = self.columns.product(X, self.fit.coef, name)
             eta += self.fit.intercept
-        # NaN and infinity survive the product, even with a zero coefficient, so X is only
-        # searched when there is something to find.
         finite = np.isfinite(eta)
         if not finite.all():
-            require_finite_cells(matrix, self.columns)
             row = finite.all(axis=1).argmin()
             raise InputError(f"The prediction for row {row} of X overflows. Check its units.")
         return eta
@@ -79,27 +81,3 @@ def log_probabilities(eta: Floats) -> Floats:
     scores = np.column_stack([np.zeros(len(eta)), eta]) if eta.shape[1] == 1 else eta
     logs: Floats = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
     return logs
-
-
-def _product(X: Array2D, W: Floats) -> Floats:
-    """X @ W in float64, converting X a block at a time if it needs converting."""
-    rows, width = X.shape
-    is_dense = isinstance(X, np.ndarray)
-    if X.dtype == np.float64 and (not is_dense or (X.flags.forc and X.flags.aligned)):
-        # A COO array of one row drops that dimension from its product.
-        return np.asarray(X @ W).reshape(rows, -1)
-    eta = np.zeros((rows, W.shape[1]))
-    if not is_dense and X.format == "csc":
-        # Each block of columns adds to every row, so it must hold enough cells to repay that.
-        for block in _blocks(width, X.nnz, max(BLOCK_CELLS, rows)):
-            eta += X[:, block].astype(np.float64) @ W[block]
-        return eta
-    by_rows = X if is_dense else X.tocsr()
-    for block in _blocks(rows, by_rows.size, BLOCK_CELLS):
-        eta[block] = by_rows[block].astype(np.float64) @ W
-    return eta
-
-
-def _blocks(lines: int, cells: int, cells_per_block: int) -> list[slice]:
-    step = max(1, lines * cells_per_block // max(cells, 1))
-    return [slice(start, min(start + step, lines)) for start in range(0, lines, step)]

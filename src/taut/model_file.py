@@ -1,20 +1,23 @@
 """What a model file holds; docs/model-format.md is the specification."""
 
+from itertools import pairwise
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from taut import records
 from taut.arrays import Array2D
+from taut.columns import Columns
 from taut.container import Document, damaged, pack, unpack
+from taut.diagnostics import Diagnostics
 from taut.files import write_atomically
-from taut.inputs.matrix import Columns
 from taut.inputs.sparse import sound_sparse
 from taut.inputs.targets import Target
 from taut.model import Model
 from taut.parameters import LOSSES, Parameters
+from taut.tables.encoding import Column, Encoding, Kind
 
 
 def save_model(model: Model, file: Path) -> None:
@@ -28,7 +31,8 @@ def model_bytes(model: Model) -> bytes:
             "parameters": {name: _parameter_entry(value) for name, value in parameters.items()},
             "input": _columns_entry(model.columns),
             "target": _target_entry(model.target),
-            "training": {"rows": model.rows, "folds": model.folds},
+            "training": {"rows": model.rows, "left_out": model.left_out, "folds": model.folds},
+            "diagnostics": vars(model.diagnostics),
             "fit": _fit_entry(model.fit),
         }
     )
@@ -46,6 +50,8 @@ def load_model(file: Path, with_path: bool = True) -> Model:
             rows=int(document["training"]["rows"]),
             folds=int(document["training"]["folds"]),
             fit=_fit(document["fit"] if with_path else document["fit"] | {"path": None}),
+            diagnostics=Diagnostics(**document["diagnostics"]),
+            left_out=int(document["training"]["left_out"]),
         )
         is_consistent = _is_consistent(model)
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
@@ -62,13 +68,14 @@ def _is_consistent(model: Model) -> bool:
         model.parameters.loss in LOSSES[model.task]
         and fit.coef.dtype == fit.intercept.dtype == np.float64
         and fit.intercept.ndim == 1
-        and fit.coef.shape == (outputs, model.columns.width)
+        and fit.coef.shape == (outputs, model.columns.size)
+        and fit.spread.shape == (model.columns.size,)
         and fit.coef.size > 0
         and np.isfinite(fit.coef).all()
         and np.isfinite(fit.intercept).all()
         and (names is None or len(names) == model.columns.width)
         and (classes is None or classes.shape == (max(outputs, 2),))
-        and all(0 <= column < model.columns.width for column in fit.dependent_columns)
+        and all(0 <= column < model.columns.size for column in fit.dependent_columns)
     )
 
 
@@ -96,15 +103,42 @@ def _parameter(entry: Any) -> Any:
 
 
 def _columns_entry(columns: Columns) -> Document:
-    named = columns.names and [{"name": name, "kind": "number"} for name in columns.names]
-    return {"width": columns.width, "columns": named}
+    encoded = columns.encoding and [_column_entry(column) for column in columns.encoding.columns]
+    return {"width": columns.width, "index_base": columns.index_base, "columns": encoded}
+
+
+def _column_entry(column: Column) -> Document:
+    """Levels go into tensors, as their UTF-8 bytes and where each ends: a header is limited."""
+    entry = vars(column) | {"cycles": list(column.cycles), "levels": None}
+    if column.levels:
+        spelt = [level.encode() for level in column.levels]
+        ends = np.cumsum([len(level) for level in spelt], dtype=np.int64)
+        entry["levels"] = {"bytes": np.frombuffer(b"".join(spelt), np.uint8), "ends": ends}
+    return entry
 
 
 def _columns(entry: Document) -> Columns:
-    named = entry["columns"]
-    if any(column["kind"] != "number" for column in named or ()):
+    encoding = entry["columns"] and Encoding(tuple(map(_column, entry["columns"])))
+    base = entry["index_base"]
+    return Columns(int(entry["width"]), encoding, None if base is None else int(base))
+
+
+def _column(entry: Document) -> Column:
+    if entry["kind"] not in get_args(Kind):
         raise ValueError("unknown kind of column")
-    return Columns(int(entry["width"]), named and tuple(str(column["name"]) for column in named))
+    levels: tuple[str, ...] = ()
+    if stored := entry["levels"]:
+        spelt, ends = stored["bytes"].tobytes(), stored["ends"].tolist()
+        levels = tuple(spelt[start:end].decode() for start, end in pairwise([0, *ends]))
+    return Column(
+        str(entry["name"]),
+        entry["kind"],
+        float(entry["fill"]),
+        int(entry["missing"]),
+        levels,
+        tuple(entry["cycles"]),
+        str(entry["note"]),
+    )
 
 
 def _target_entry(target: Target) -> Document:
@@ -122,7 +156,8 @@ def _target(entry: Document) -> Target:
 def _fit_entry(fit: records.Fit) -> Document:
     path = fit.path and vars(fit.path) | {"coefs": _coefs_entry(fit.path.coefs)}
     curve = fit.curve and vars(fit.curve)
-    return vars(fit) | {"result": vars(fit.result), "path": path, "curve": curve}
+    saved = {name: value for name, value in vars(fit).items() if name != "sample"}
+    return saved | {"result": vars(fit.result), "path": path, "curve": curve}
 
 
 def _fit(entry: Document) -> records.Fit:

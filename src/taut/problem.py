@@ -1,13 +1,15 @@
 """From the user's arrays to objectives that solvers take, and from their answers back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from taut import losses
-from taut.arrays import Array2D, Floats
+from taut.arrays import Array2D, Booleans, Floats
 from taut.errors import InputError
+from taut.inputs.finite import require_finite_cells
 from taut.matrices import as_matrix
 from taut.matrices.base import BLOCK_ENTRIES, cut, origin_of, typical_rows
 from taut.objectives.base import Objective
@@ -23,6 +25,17 @@ _SMALLEST, _LARGEST = 1e-120, 1e120
 
 
 @dataclass(frozen=True)
+class Derived:
+    """What the engine must know of an X that taut made from a table.
+
+    `relearn` makes X again from one fold's training weights; it is None if X would be the same.
+    """
+
+    own_scale: Booleans
+    relearn: Callable[[Floats], Array2D] | None
+
+
+@dataclass(frozen=True)
 class Problem:
     """`data.targets` are the user's less `target_origin`, as the matrix is less its own origin."""
 
@@ -31,15 +44,21 @@ class Problem:
     loss: losses.Loss
     rule: ScalingRule
     target_origin: Floats
+    relearn: Callable[[Floats], Array2D] | None
 
     @classmethod
     def of(
-        cls, X: Array2D, targets: Floats, weights: Floats | None, settings: Settings
+        cls,
+        X: Array2D,
+        targets: Floats,
+        weights: Floats | None,
+        settings: Settings,
+        derived: Derived | None = None,
     ) -> "Problem":
         weights = np.ones(X.shape[0]) if weights is None else weights / weights.max()
         weights /= weights.sum()
         if not weights.all():
-            _refuse_bad_values(X)
+            require_finite_cells(X)
         loss = losses.named(settings.loss, len(targets))
         sample = typical_rows(weights, len(targets))
         origin = np.zeros(len(targets))
@@ -48,11 +67,20 @@ class Problem:
         if np.abs(targets).max() > _LARGEST or 0 < np.abs(targets).max() < _SMALLEST:
             raise InputError(_out_of_range("y", np.abs(targets).max()))
         matrix = as_matrix(X, weights)
-        standardized = (
-            not _mostly_zero(X, weights) if settings.standardize == "auto" else settings.standardize
-        )
-        rule = ScalingRule(matrix.origin, standardized, settings.fit_intercept)
-        return cls(X, Data(matrix, targets - origin[:, None], weights), loss, rule, origin)
+        standardized = settings.standardize
+        if standardized == "auto":
+            standardized = derived is not None or not _mostly_zero(X, weights)
+        own_scale, relearn = (derived.own_scale, derived.relearn) if derived else (False, None)
+        rule = ScalingRule(matrix.origin, standardized, settings.fit_intercept, own_scale)
+        return cls(X, Data(matrix, targets - origin[:, None], weights), loss, rule, origin, relearn)
+
+    def as_learnt_from(self, weights: Floats) -> "Problem":
+        """The problem as a fold with these training weights would have encoded it."""
+        if self.relearn is None:
+            return self
+        X = self.relearn(weights)
+        data = replace(self.data, matrix=as_matrix(X, self.data.weights))
+        return replace(self, X=X, data=data, rule=replace(self.rule, origin=data.matrix.origin))
 
     def weighted(self, weights: Floats) -> Data:
         return replace(self.data, weights=weights)
@@ -72,7 +100,7 @@ class Problem:
         too_small = (mean_square < _SMALLEST**2) & (mean != 0)
         bad = ~(mean_square <= _LARGEST**2) | too_small
         if bad.any():
-            _refuse_bad_values(self.X)
+            require_finite_cells(self.X)
             column = int(bad.argmax())
             values = data.matrix.read(data.weighted_rows, np.array([column]))
             raise InputError(_out_of_range(f"Column {column} of X", abs(values).max()))
@@ -103,23 +131,6 @@ def _mostly_zero(X: Array2D, weights: Floats) -> bool:
         if seen >= enough:
             return False
     return True
-
-
-def _refuse_bad_values(X: Array2D) -> None:
-    for rows in [slice(0, None)] if sparse.issparse(X) else cut(len(X), X.size // BLOCK_ENTRIES):
-        if sparse.issparse(X):
-            entries = sparse.coo_array(X)
-            bad = ~np.isfinite(entries.data)
-            found = zip(entries.row[bad], entries.col[bad], entries.data[bad], strict=True)
-        else:
-            bad = ~np.isfinite(X[rows])
-            found = zip(*np.nonzero(bad), X[rows][bad], strict=True)
-        if bad.any():
-            row, column, value = min(found)
-            raise InputError(
-                f"X must be finite, but has {'NaN' if np.isnan(value) else 'infinity'} at row "
-                f"{rows.start + row}, column {column}. Fill that value in, or leave out its row."
-            )
 
 
 def _out_of_range(name: str, size: float) -> str:

@@ -6,29 +6,44 @@ from typing import Any
 import numpy as np
 
 from taut.model import Model
-from taut.text import count, listing, printable, shorten
+from taut.text import count, listing, printable, quote, shorten
 
 MAX_COLUMNS = 25
 MAX_OUTPUTS = 6
+MAX_NOTES = 10
 NAME_WIDTH = 40
 
 
 def summary(model: Model) -> str:
-    facts = [f"{label:<14}{text}" for label, text in _facts(model)]
-    blocks = [[_title(model)], facts, _coefficient_table(model), notes(model)]
+    lines = [f"{label:<14}{text}" for label, text in facts(model)]
+    blocks = [[title(model)], lines, _coefficient_table(model), notes(model)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
 def notes(model: Model) -> list[str]:
-    if not model.fit.dependent_columns:
-        return []
-    labels = model.columns.labels()
-    names = listing([labels[column] for column in model.fit.dependent_columns], limit=20)
-    note = (
-        f"Note: these columns are linearly dependent: {names}. Many sets of coefficients fit "
-        "equally well, and this is the smallest. Drop a column or use a penalty."
-    )
-    return [note]
+    """What taut decided about the data, which the user may want to overrule."""
+    found = []
+    if model.left_out:
+        found.append(f"left out {count(model.left_out, 'row')} without a target.")
+    noted = [
+        column
+        for column in (model.columns.encoding.columns if model.columns.encoding else ())
+        if column.note
+    ]
+    for column in noted[:MAX_NOTES]:
+        action = "left out column {}: " if column.kind == "unused" else "in column {}, "
+        found.append(f"{action.format(quote(column.name))}{column.note}.")
+    if len(noted) > MAX_NOTES:
+        found.append(
+            f"the report has such notes on {count(len(noted) - MAX_NOTES, 'other column')}."
+        )
+    if model.fit.dependent_columns:
+        names = listing([model.columns.label(j) for j in model.fit.dependent_columns], limit=20)
+        found.append(
+            f"these columns are linearly dependent: {names}. Many sets of coefficients fit equally "
+            "well, and this is the smallest. Drop a column or use a penalty."
+        )
+    return [f"Note: {note}" for note in found]
 
 
 def description(model: Model) -> dict[str, Any]:
@@ -44,6 +59,7 @@ def description(model: Model) -> dict[str, Any]:
         "penalty": model.parameters.penalty,
         "alpha": fit.alpha,
         "rows": model.rows,
+        "rows_left_out": model.left_out,
         "converged": bool(fit.result.converged),
         "gap": fit.result.gap if math.isfinite(fit.result.gap) else None,
         "intercept": (fit.intercept[0] if is_single else fit.intercept).tolist(),
@@ -51,7 +67,7 @@ def description(model: Model) -> dict[str, Any]:
     }
 
 
-def _title(model: Model) -> str:
+def title(model: Model) -> str:
     parameters, name = model.parameters, model.target.name
     penalty = f"{parameters.penalty} penalty"
     if model.fit.alpha == 0:
@@ -62,19 +78,22 @@ def _title(model: Model) -> str:
     return printable(f"{model.task.capitalize()}{subject}: {parameters.loss} loss, {penalty}")
 
 
-def _facts(model: Model) -> list[tuple[str, str]]:
+def facts(model: Model) -> list[tuple[str, str]]:
     fit, result, classes = model.fit, model.fit.result, model.target.classes
     used = np.count_nonzero(fit.coef.any(axis=0))
-    size = f"{count(model.rows, 'row')}, {count(model.columns.width, 'column')} ({used:,} used)"
-    facts = [("Data", size)]
+    size = f"{count(model.rows, 'row')}, {count(model.columns.width, 'column')}"
+    if model.columns.size != model.columns.width:
+        size += f" encoded as {model.columns.size:,}"
+    size += f" ({used:,} used)"
+    found = [("Data", size)]
     if classes is not None:
-        facts.append(("Classes", listing(classes.tolist())))
+        found.append(("Classes", listing(classes.tolist())))
     if fit.alpha > 0:
-        facts.append(("Scaling", _scaling(model)))
-        facts.append(("Alpha", f"{fit.alpha:.4g}, {_choice(model)}"))
+        found.append(("Scaling", _scaling(model)))
+        found.append(("Alpha", f"{fit.alpha:.4g}, {_choice(model)}"))
     if fit.curve is not None:
         chosen = np.abs(fit.curve.alphas - fit.alpha).argmin()
-        facts.append(("Held out", _error(model, fit.curve.mean[chosen], fit.curve.se[chosen])))
+        found.append(("Held out", _error(model, fit.curve.mean[chosen], fit.curve.se[chosen])))
     training = _error(model, fit.training_loss)
     if fit.null_objective > 0:
         measure = "deviance" if model.has_probabilities else "variance"
@@ -83,12 +102,15 @@ def _facts(model: Model) -> list[tuple[str, str]]:
     outcome = "converged" if result.converged else "NOT CONVERGED"
     gap = f"{'gap' if fit.alpha > 0 else 'estimated gap'} {result.gap:.1e}"
     effort = f"{printable(result.solver)}, {count(result.passes, 'pass')}, {result.seconds:.2f} s"
-    return [*facts, ("Training", training), ("Solver", f"{outcome}, {gap} ({effort})")]
+    return [*found, ("Training", training), ("Solver", f"{outcome}, {gap} ({effort})")]
 
 
 def _scaling(model: Model) -> str:
     if model.fit.standardized:
-        return "columns standardised for the penalty; coefficients in original units"
+        encoding = model.columns.encoding
+        has_indicators = encoding and encoding.size > sum(c.has_value for c in encoding.columns)
+        subject = "numbers, not indicators," if has_indicators else "columns"
+        return f"{subject} standardised for the penalty; coefficients in original units"
     is_automatic = model.parameters.standardize == "auto"
     return "columns not standardised" + (", as X is over 95% zeros" if is_automatic else "")
 
@@ -113,12 +135,12 @@ def _error(model: Model, loss: float, standard_error: float | None = None) -> st
 
 
 def _coefficient_table(model: Model) -> list[str]:
-    coef, names = model.fit.coef, model.columns.names
-    size = np.abs(coef).max(axis=0)
-    used = np.flatnonzero(size)
+    coef = model.fit.coef
+    size = np.abs(coef).max(axis=0) * model.fit.spread
+    used = np.flatnonzero(coef.any(axis=0))
     shown = used if len(used) <= MAX_COLUMNS else used[np.argsort(-size[used])[:MAX_COLUMNS]]
     lines = [("(intercept)", model.fit.intercept)]
-    lines += [(_cell(names[j]) if names else f"x{j}", coef[:, j]) for j in shown]
+    lines += [(_cell(model.columns.label(j)), coef[:, j]) for j in shown]
     cells = [["Column", *_output_names(model)[:MAX_OUTPUTS]]]
     cells += [[name, *(f"{v:z.6g}" for v in values[:MAX_OUTPUTS])] for name, values in lines]
     first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
@@ -126,7 +148,9 @@ def _coefficient_table(model: Model) -> list[str]:
         "  ".join([name.ljust(first), *map(str.rjust, values, others)]) for name, *values in cells
     ]
     if len(shown) < len(used):
-        table.append(f"These are the {len(shown)} largest of {len(used):,} non-zero columns.")
+        table.append(
+            f"These are the {len(shown)} largest effects of {len(used):,} non-zero columns."
+        )
     if len(used) < len(size):
         table.append(f"Not shown: {count(len(size) - len(used), 'column')} with coefficient 0.")
     if len(coef) > MAX_OUTPUTS:

@@ -1,53 +1,84 @@
-"""pandas, Polars and Arrow tables of numeric columns."""
+"""pandas, Polars and Arrow tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import narwhals as nw
+import numpy as np
+import polars as pl
 from narwhals.exceptions import DuplicateError
 
-from taut.arrays import Array2D
+from taut.arrays import Array2D, Integers
 from taut.errors import InputError
-from taut.text import listing, printable, quote, suggestion
-
-# Such columns may still hold numbers, which is checked cell by cell as for an array.
-_UNTYPED = (nw.Object, nw.Unknown)
+from taut.tables.table import Table, require_columns
+from taut.text import printable
 
 
 @dataclass(frozen=True)
 class Frame:
     """A table. `is_named` is false for pandas' default labels 0, 1, ..., which name nothing."""
 
-    table: nw.DataFrame[Any]
-    names: tuple[str, ...]
+    data: nw.DataFrame[Any]
+    columns: tuple[str, ...]
     is_named: bool
 
-    def column(self, name: str) -> Any:
-        return self.table[:, self._positions([name])[0]].to_native()
+    def __len__(self) -> int:
+        return len(self.data)
 
-    def matrix(self, names: Sequence[str]) -> Array2D:
-        """The named columns in that order; a view where the table is one block of numbers."""
-        table = self.table
-        if tuple(names) != self.names:
-            table = table[:, self._positions(names)]
-        types = table.schema.dtypes()
-        for name, dtype in zip(names, types, strict=True):
-            if not (dtype.is_numeric() or dtype == nw.Boolean or isinstance(dtype, _UNTYPED)):
-                raise InputError(
-                    f"Column {quote(name)} of X must hold numbers; its type is "
-                    f"{printable(str(dtype.base_type()))}. Convert it to numbers or drop it."
-                )
-        matrix = table.to_numpy()
-        if matrix.dtype == object and not any(isinstance(dtype, _UNTYPED) for dtype in types):
-            # Booleans beside numbers, decimals and nullable columns share no NumPy type.
-            return table.select(nw.all().cast(nw.Float64)).to_numpy()
-        return matrix
+    def take(self, rows: Integers) -> "Table":
+        return self.table().take(rows)
+
+    def column(self, name: str) -> Any:
+        return self.data[:, self._positions([name])[0]].to_native()
+
+    def select(self, names: Sequence[str]) -> "Frame":
+        if tuple(names) == self.columns:
+            return self
+        return Frame(self.data[:, self._positions(names)], tuple(names), self.is_named)
+
+    def numbers(self) -> Array2D | None:
+        """The table as one array, and a view if it is one already; None unless all is numbers."""
+        if not all(dtype.is_numeric() for dtype in self.data.schema.dtypes()):
+            return None
+        matrix = self.data.to_numpy()
+        # Decimals and nullable columns share no NumPy type with the others.
+        return None if matrix.dtype == object else matrix
+
+    def table(self) -> Table:
+        series = [
+            _in_polars(column).rename(name)
+            for column, name in zip(self.data.iter_columns(), self.columns, strict=True)
+        ]
+        types = zip(self.columns, self.data.schema.dtypes(), strict=True)
+        declared = frozenset(name for name, dtype in types if dtype in (nw.Categorical, nw.Enum))
+        return Table(pl.DataFrame(series), "X", lambda row: f"X, row {row}", False, declared)
 
     def _positions(self, names: Sequence[str]) -> list[int]:
-        require_columns(names, self.names, "X")
-        positions = {name: position for position, name in enumerate(self.names)}
+        require_columns(names, self.columns, "X")
+        positions = {name: position for position, name in enumerate(self.columns)}
         return [positions[name] for name in names]
+
+
+def _in_polars(column: nw.Series[Any]) -> pl.Series:
+    if not column.implementation.is_pandas_like():
+        return column.to_polars()
+    # By way of NumPy, since pandas may be installed without Arrow.
+    native = column.to_native()
+    if isinstance(column.dtype, nw.Datetime) and column.dtype.time_zone:
+        native = native.dt.tz_convert(None)
+    if isinstance(native.dtype, np.dtype) and native.dtype.kind != "O":
+        unit = {"M": "datetime64[us]", "m": "timedelta64[us]"}.get(native.dtype.kind)
+        return pl.Series(native.to_numpy(unit))
+    codes, distinct = native.factorize()
+    values = [
+        value.item() if isinstance(value, np.generic) else value for value in distinct.tolist()
+    ]
+    kinds = {type(value) for value in values}
+    if len(kinds) > 1 and not kinds <= {int, float}:
+        values = [str(value) for value in values]
+    # A gap's code is -1, which is the last place.
+    return pl.Series([*values, None], strict=False).gather(codes)
 
 
 def as_frame(X: Any) -> Frame | None:
@@ -64,14 +95,3 @@ def as_frame(X: Any) -> Frame | None:
     labels: list[Any] = table.columns
     names = tuple(str(label) for label in labels)
     return Frame(table, names, is_named=any(isinstance(label, str) for label in labels))
-
-
-def require_columns(wanted: Sequence[str], present: Sequence[str], source: str) -> None:
-    known = set(present)
-    missing = [name for name in wanted if name not in known]
-    if missing:
-        unused = known.difference(wanted)
-        raise InputError(
-            f"{source} has no column{'s' * (len(missing) > 1)} {listing(missing)}. "
-            f"It has {listing(present) or 'no columns'}.{suggestion(missing[0], unused)}"
-        )

@@ -73,6 +73,12 @@ class Data:
         eta += flat[:, :1]
         return eta.reshape(*raw.shape[:-1], -1)
 
+    def predict_rows(self, rows: Selection, columns: Selection, raw: Floats) -> Floats:
+        """`predict` for any rows, with `raw` on some `columns` that start with the intercept."""
+        flat = raw.reshape(-1, raw.shape[-1])
+        eta = (self.matrix.read(rows, self.in_matrix(columns)) @ flat[:, 1:].T).T + flat[:, :1]
+        return np.asarray(eta.reshape(*raw.shape[:-1], -1))
+
     def correlate(self, residuals: Floats, rows: slice) -> tuple[Floats, Floats]:
         """`residuals @ [1, X[rows]]` in two parts, with the leading axes flattened."""
         flat = residuals.reshape(-1, residuals.shape[-1])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from taut.arrays import Floats, Integers
+from taut.arrays import Booleans, Floats, Integers
 from taut.matrices.base import EVERY, Selection
 
 # A variance this small beside the mean square is rounding error: the column is constant.
@@ -67,11 +67,15 @@ class Scaling:
 
 @dataclass(frozen=True)
 class ScalingRule:
-    """How each training set turns its own moments into a `Scaling`."""
+    """How each training set turns its own moments into a `Scaling`.
+
+    Standardising passes over the columns that keep their `own_scale`.
+    """
 
     origin: Floats
     standardized: bool
     fit_intercept: bool
+    own_scale: Booleans | bool = False
 
     def learn(self, mean: Floats, mean_square: Floats) -> Scaling:
         """From the weighted moments of the columns, taken around `origin`."""
@@ -81,7 +85,7 @@ class ScalingRule:
             shift, variance = -self.origin, mean_square + self.origin * (2 * mean + self.origin)
         live = variance > _CONSTANT * mean_square
         spread = np.sqrt(np.where(live, variance, 1.0))
-        scale = live / spread if self.standardized else live * 1.0
+        scale = live / np.where(self.own_scale | (not self.standardized), 1.0, spread)
         ones = float(self.fit_intercept)
         return Scaling(
             np.append(0.0, shift), np.append(ones, scale), np.append(ones, spread * scale)

@@ -22,10 +22,15 @@ from taut.solvers.choice import Job
 Split = tuple[Integers, Integers]
 
 
+# A fold's models are kept for held-out predictions until they pass this many bytes.
+_MODEL_BYTES = 2e7
+
+
 @dataclass
 class Fold:
     """`score` gives the mean held-out loss of raw coefficients on some columns."""
 
+    split: Split
     solver: PathSolver
     score: Callable[[Selection, Floats], Floats]
     weight: float
@@ -33,6 +38,8 @@ class Fold:
     training_losses: list[float] = field(default_factory=list)
     # The relative gaps of any models that were not certified.
     short: list[float] = field(default_factory=list)
+    models: list[tuple[Selection, Floats]] = field(default_factory=list)
+    room: float = _MODEL_BYTES
 
     def advance(self, alphas: Floats, limits: Limits) -> None:
         """Score those of `alphas` that have no score yet."""
@@ -40,11 +47,14 @@ class Fold:
             return
         own = self.solver.objective
         for batch in self.solver.solve(alphas[len(self.scores) :], limits):
-            self.scores.extend(
-                self.score(batch.columns, own.scaling.on(batch.columns).raw(batch.w))
-            )
+            raw = own.scaling.on(batch.columns).raw(batch.w)
+            self.scores.extend(self.score(batch.columns, raw))
             self.training_losses.extend(batch.loss)
             self.short.extend(batch.gap[~batch.converged] / (own.null_value or 1.0))
+            self.models.extend((batch.columns, model) for model in raw)
+            self.room -= raw.nbytes
+            if self.room < 0:
+                self.models.clear()
 
     @property
     def saturated(self) -> bool:
@@ -55,42 +65,50 @@ def prepare(
     problem: Problem, job: Job, splits: Sequence[Split]
 ) -> tuple[Objective, list[Callable[[], Fold | None]]]:
     """The objective on all rows, and what sets up each fold: None if it has nothing to score."""
-    data = problem.data
-
-    def weights(rows: Integers) -> Floats:
-        return data.weights * np.bincount(rows, minlength=len(data.weights))
-
-    def by_rows(split: Split) -> Fold | None:
-        return _row_fold(problem, job, weights(split[0]), weights(split[1]))
-
     if not job.by_gram:
-        return problem.row_objective(data), [partial(by_rows, split) for split in splits]
-
-    def summary(rows: Integers) -> Summary | None:
-        share = weights(rows)
-        return problem.summary(problem.weighted(share)) if share.any() else None
-
-    def by_gram(train: Summary | None, test: Summary | None) -> Fold | None:
-        if train is None or test is None:
-            return None
-        return Fold(job.solver(train.objective(problem.rule)), test.mean_loss, test.weight)
-
-    if not _is_partition(splits, len(data.weights)):
-        whole = problem.summary(data).objective(problem.rule)
-        return whole, [
-            partial(lambda s: by_gram(summary(s[0]), summary(s[1])), split) for split in splits
+        return problem.row_objective(problem.data), [
+            partial(_row_fold, problem, job, split) for split in splits
         ]
+    if problem.relearn or not _is_partition(splits, len(problem.data.weights)):
+        whole = problem.summary(problem.data).objective(problem.rule)
+        return whole, [partial(_lone_gram_fold, problem, job, split) for split in splits]
 
     # One pass serves every fold. Adding the other parts, unlike subtracting a fold's own from the
     # total, leaves no trace of its rows, however large they are.
-    parts = [part for _, test in splits if (part := summary(test))]
-    total = reduce(add, parts)
+    parts = {
+        number: part for number, (_, test) in enumerate(splits) if (part := _summary(problem, test))
+    }
 
-    def without(index: int) -> Fold | None:
-        others = parts[:index] + parts[index + 1 :]
-        return by_gram(reduce(add, others) if others else None, parts[index])
+    def without(number: int) -> Fold | None:
+        others = [part for other, part in parts.items() if other != number]
+        train = reduce(add, others) if others else None
+        return _gram_fold(problem, job, splits[number], train, parts[number])
 
-    return total.objective(problem.rule), [partial(without, index) for index in range(len(parts))]
+    return reduce(add, parts.values()).objective(problem.rule), [
+        partial(without, number) for number in parts
+    ]
+
+
+def weights_of(problem: Problem, rows: Integers) -> Floats:
+    return problem.data.weights * np.bincount(rows, minlength=len(problem.data.weights))
+
+
+def _summary(problem: Problem, rows: Integers) -> Summary | None:
+    weights = weights_of(problem, rows)
+    return problem.summary(problem.weighted(weights)) if weights.any() else None
+
+
+def _gram_fold(
+    problem: Problem, job: Job, split: Split, train: Summary | None, test: Summary | None
+) -> Fold | None:
+    if train is None or test is None:
+        return None
+    return Fold(split, job.solver(train.objective(problem.rule)), test.mean_loss, test.weight)
+
+
+def _lone_gram_fold(problem: Problem, job: Job, split: Split) -> Fold | None:
+    own = problem.as_learnt_from(weights_of(problem, split[0]))
+    return _gram_fold(own, job, split, _summary(own, split[0]), _summary(own, split[1]))
 
 
 def _is_partition(splits: Sequence[Split], rows: int) -> bool:
@@ -105,7 +123,8 @@ def _is_partition(splits: Sequence[Split], rows: int) -> bool:
     return each_once(*(test for _, test in splits)) and all(each_once(*split) for split in splits)
 
 
-def _row_fold(problem: Problem, job: Job, train: Floats, test: Floats) -> Fold | None:
+def _row_fold(problem: Problem, job: Job, split: Split) -> Fold | None:
+    train, test = (weights_of(problem, rows) for rows in split)
     targets = problem.data.targets
     # A class that training lacks has probability zero at every alpha, so its rows decide nothing.
     if isinstance(problem.loss, losses.Softmax):
@@ -115,22 +134,19 @@ def _row_fold(problem: Problem, job: Job, train: Floats, test: Floats) -> Fold |
         return None
     if not problem.loss.quadratic and np.ptp(targets[0, train > 0]) == 0:
         return None
+    problem = problem.as_learnt_from(train)
     data = replace(problem.data, targets=targets, weights=train / train.sum())
     held_out = replace(data, weights=test / test.sum())
     solver = job.solver(problem.row_objective(data))
-    return Fold(solver, partial(_mean_loss, problem.loss, held_out), float(test.sum()))
+    return Fold(split, solver, partial(_mean_loss, problem.loss, held_out), float(test.sum()))
 
 
 def _mean_loss(loss: losses.Loss, data: Data, columns: Selection, raw: Floats) -> Floats:
-    flat, chosen = raw.reshape(-1, raw.shape[-1]), data.in_matrix(columns)
-    slopes = np.ascontiguousarray(flat[:, 1:].T)
-
     def sums(rows: Selection) -> tuple[Floats]:
-        eta = (data.matrix.read(rows, chosen) @ slopes).T + flat[:, :1]
-        terms = loss.terms(data.targets[:, rows], eta.reshape(*raw.shape[:-1], -1))
+        terms = loss.terms(data.targets[:, rows], data.predict_rows(rows, columns, raw))
         return (terms.value @ data.weights[rows],)
 
-    return np.asarray(data.total_of_pieces(sums, len(slopes), len(flat))[0])
+    return np.asarray(data.total_of_pieces(sums, raw.shape[-1] - 1, raw[..., 0].size)[0])
 
 
 def mean_and_error(folds: Sequence[Fold], count: int) -> tuple[Floats, Floats]:

@@ -31,12 +31,17 @@ _KEPT_BYTES = 1e9
 
 @dataclass(frozen=True)
 class Search:
-    """`solver` and `trace` are on all rows. `short` is the worst gap of any uncertified fold."""
+    """`solver` and `trace` are on all rows."""
 
     solver: PathSolver
     trace: Trace
     curve: Curve
-    short: float | None = None
+    folds: Sequence[folding.Fold] = ()
+
+    @property
+    def short(self) -> float | None:
+        """The worst gap of any fold's model that was not certified."""
+        return max((gap for fold in self.folds for gap in fold.short), default=None)
 
 
 def by_folds(
@@ -85,9 +90,7 @@ def by_folds(
         if given is None and _has_ended(curve, trace, objective):
             break
     progress(stop, stop)
-    return Search(
-        solver, trace, curve, max((gap for fold in folds for gap in fold.short), default=None)
-    )
+    return Search(solver, trace, curve, folds)
 
 
 def _scout(fold: folding.Fold, alphas: Floats, stop: int, job: Job) -> int:

@@ -13,7 +13,7 @@ from taut.solvers.active_set import ActiveSet
 from taut.solvers.smooth_steps import conjugate_gradients, hessian_precision, lifted
 
 LARGEST_GRAM = 4000
-_PANEL = 640
+_PANEL_ENTRIES = 600_000
 _SWEEPS = 25
 
 
@@ -85,8 +85,9 @@ class GramStep:
         """One output's Hessian beyond its first `known` columns, a panel of rows at a time."""
         size = self._covered.size
         gram = self._square.resized(size, known)
-        for start in range(known, size, _PANEL):
-            stop = min(start + _PANEL, size)
+        panel = max(_PANEL_ENTRIES // size, 128)
+        for start in range(known, size, panel):
+            stop = min(start + panel, size)
             rows = self._objective.gram(self._row_weights, np.arange(stop), start, self._dtype)
             gram[start:stop, :stop] = lifted(rows, self._dtype)
             gram[:start, start:stop] = rows[:, :start].T

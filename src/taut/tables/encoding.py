@@ -85,7 +85,9 @@ class Encoding:
     @cached_property
     def is_plain(self) -> bool:
         """Whether the matrix is just the table's own numbers."""
-        return all(column.kind in ("number", "boolean") and not column.missing for column in self.columns)
+        return all(
+            column.kind in ("number", "boolean") and not column.missing for column in self.columns
+        )
 
     @cached_property
     def labels(self) -> tuple[str, ...]:

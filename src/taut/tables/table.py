@@ -32,8 +32,15 @@ class Table:
     def columns(self) -> list[str]:
         return self.frame.columns
 
+    @property
+    def is_named(self) -> bool:
+        return True
+
     def __len__(self) -> int:
         return self.frame.height
+
+    def column(self, name: str) -> pl.Series:
+        return self.select([name]).frame.to_series()
 
     def select(self, columns: Sequence[str]) -> "Table":
         require_columns(columns, self.columns, self.name)

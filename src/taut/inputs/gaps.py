@@ -1,0 +1,48 @@
+"""Leaving out a table's rows that have no target."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from taut.arrays import Integers
+from taut.errors import InputError
+from taut.inputs.numbers import as_array, require_length
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The rows that have a target, out of the `total` that were passed."""
+
+    rows: Integers
+    total: int
+
+    def of(self, values: Any, name: str) -> Any:
+        """The same rows of something else that has one value for each."""
+        if values is None:
+            return None
+        array = as_array(values, name)
+        require_length(array, name, self.total)
+        return array[self.rows]
+
+    def among(self, rows: Integers) -> Integers:
+        """The new positions of those of `rows` that were kept."""
+        return np.searchsorted(self.rows, rows[np.isin(rows, self.rows)])
+
+
+def without_gaps(y: Any, rows: int) -> tuple[Any, Kept | None]:
+    """A table's own column may have gaps. In an array they are a fault, which is found later."""
+    import narwhals as nw
+
+    series = nw.from_native(y, allow_series=True, pass_through=True)
+    if not isinstance(series, nw.Series) or len(series) != rows:
+        return y, None
+    gaps = series.is_null().to_numpy().astype(bool)
+    if series.dtype.is_float():
+        gaps |= np.isnan(series.cast(nw.Float64).fill_null(0).to_numpy())
+    if gaps.all():
+        raise InputError("The target is empty in every row. Check that it is the right column.")
+    if not gaps.any():
+        return y, None
+    kept = Kept(np.flatnonzero(~gaps), rows)
+    return series[kept.rows].to_native(), kept
