@@ -1,0 +1,201 @@
+"""A fitted model as an ONNX graph, in float64."""
+
+import json
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taut import __version__
+from taut.arrays import Floats
+from taut.errors import InputError
+from taut.files import write_atomically
+from taut.model import Model
+from taut.tables.encoding import Column, Encoding
+from taut.text import listing, quote
+
+# The onnx package's defaults run ahead of what runtimes accept.
+OPSET, ML_OPSET, IR_VERSION = 17, 2, 8
+MAX_BYTES = 2**31 - 2**20
+_ML = "ai.onnx.ml"
+
+
+def require_onnx() -> None:
+    if find_spec("onnx") is None:
+        raise InputError("Export needs onnx. Install the extra 'onnx': pip install 'taut[onnx]'.")
+
+
+def write_onnx(model: Model, file: Path) -> None:
+    """Write a graph that predicts what `model` does, or refuse and write nothing."""
+    require_onnx()
+    encoding, classes = model.columns.encoding, model.target.classes
+    weights, intercept = model.fit.coef.T, model.fit.intercept
+    if classes is not None and len(intercept) == 1:
+        # With a score of zero for the first class, two classes are like any other number.
+        weights, intercept = np.pad(weights, ((0, 0), (1, 0))), np.pad(intercept, (1, 0))
+    if encoding is None:
+        graph = _Graph(["X"])
+        matrix = graph.input("X", np.float64, len(weights))
+        terms = [graph.node("MatMul", matrix, graph.constant(weights))]
+    else:
+        _require_expressible(encoding)
+        graph = _Graph(column.name for column in encoding.columns if column.kind != "unused")
+        terms = _table_terms(graph, encoding, weights)
+    eta = graph.constant(intercept)
+    for term in terms:
+        eta = graph.node("Add", term, eta)
+    _add_outputs(graph, model, eta, len(intercept))
+    labels = {} if classes is None else {"classes": json.dumps(_labels(classes).tolist())}
+    write_atomically(file, graph.serialised(labels))
+
+
+def _require_expressible(encoding: Encoding) -> None:
+    dates = [column.name for column in encoding.columns if column.kind == "date"]
+    if dates:
+        raise InputError(
+            f"ONNX has no dates, and this model reads them from {listing(dates)}. Turn them into "
+            "numbers or categories, or leave them out, and fit again."
+        )
+    for column in encoding.columns:
+        if column.kind != "unused" and not column.name:
+            raise InputError(
+                "An ONNX input needs a name, and a column has none. Name it and refit."
+            )
+        if "" in column.levels and column.missing:
+            raise InputError(
+                f"Column {quote(column.name)} has both empty text and gaps, which ONNX cannot tell "
+                "apart. Make them the same and fit again."
+            )
+
+
+def _table_terms(graph: "_Graph", encoding: Encoding, weights: Floats) -> list[str]:
+    """Rows by outputs: one term for each category, and up to two for all the numbers."""
+    terms, numbers, columns, starts = [], [], [], []
+    second_axis = graph.constant(np.array([1], np.int64))
+    for column, start in zip(encoding.columns, encoding.starts, strict=False):
+        if column.kind == "category":
+            terms.append(_category_term(graph, column, weights[start : start + column.size]))
+        elif column.kind != "unused":
+            # A boolean tensor has no way to spell a gap.
+            if column.kind == "boolean" and not column.missing:
+                values = graph.as_floats(graph.input(column.name, np.bool_))
+            else:
+                values = graph.input(column.name, np.float64)
+            numbers.append(graph.node("Unsqueeze", values, second_axis))
+            columns.append(column)
+            starts.append(start)
+    if not numbers:
+        return terms
+    matrix = graph.node("Concat", *numbers, axis=1)
+    gaps = graph.node("IsNaN", matrix)
+    fills = graph.constant(np.array([column.fill for column in columns], np.float64))
+    filled = graph.node("Where", gaps, fills, matrix)
+    terms.append(graph.node("MatMul", filled, graph.constant(weights[starts])))
+    has_indicator = np.array([column.missing > 0 for column in columns])
+    if has_indicator.any():
+        last = np.add(starts, [column.size - 1 for column in columns])
+        of_gaps = graph.constant(weights[last] * has_indicator[:, None])
+        terms.append(graph.node("MatMul", graph.as_floats(gaps), of_gaps))
+    return terms
+
+
+def _category_term(graph: "_Graph", column: Column, weights: Floats) -> str:
+    """Look up each cell's row of `weights`. An added row of zeros serves unseen levels."""
+    keys = [*column.levels, *[""] * (column.missing > 0)]
+    codes = graph.node(
+        "LabelEncoder",
+        graph.input(column.name, np.object_),
+        domain=_ML,
+        keys_strings=keys,
+        values_int64s=range(len(keys)),
+        default_int64=len(keys),
+    )
+    return graph.node("Gather", graph.constant(np.pad(weights, ((0, 1), (0, 0)))), codes)
+
+
+def _add_outputs(graph: "_Graph", model: Model, eta: str, outputs: int) -> None:
+    if model.target.classes is not None:
+        labels = _labels(model.target.classes)
+        codes = graph.node("ArgMax", eta, axis=1, keepdims=0)
+        graph.output("label", graph.node("Gather", graph.constant(labels), codes), labels.dtype)
+        if model.has_probabilities:
+            graph.output("probabilities", graph.node("Softmax", eta, axis=1), np.float64, outputs)
+    elif model.target.is_vector:
+        vector = graph.node("Squeeze", eta, graph.constant(np.array([1], np.int64)))
+        graph.output("prediction", vector, np.float64)
+    else:
+        graph.output("prediction", eta, np.float64, outputs)
+
+
+def _labels(classes: NDArray[Any]) -> NDArray[Any]:
+    """As the first of the common tensor types that holds them, or else as text."""
+    for dtype in (np.bool_, np.int64, np.float64):
+        is_float = classes.dtype.kind == "f"
+        if np.can_cast(classes.dtype, dtype) and is_float == (dtype is np.float64):
+            return classes.astype(dtype)
+    return np.array([str(label) for label in classes], dtype=object)
+
+
+class _Graph:
+    """Nodes and tensors, under names that keep clear of the inputs'."""
+
+    def __init__(self, input_names: Iterable[str]) -> None:
+        import onnx
+
+        self._onnx = onnx
+        self._taken = set(input_names)
+        self._graph = onnx.GraphProto(name="taut")
+        self._bytes = 0
+
+    def input(self, name: str, dtype: Any, *widths: int) -> str:
+        self._graph.input.append(self._described(name, dtype, widths))
+        return name
+
+    def output(self, name: str, source: str, dtype: Any, *widths: int) -> None:
+        name = self._free(name)
+        self._graph.node.append(self._onnx.helper.make_node("Identity", [source], [name]))
+        self._graph.output.append(self._described(name, dtype, widths))
+
+    def constant(self, values: NDArray[Any]) -> str:
+        self._bytes += values.nbytes
+        if self._bytes > MAX_BYTES:
+            raise InputError("This model's coefficients pass the 2 GB that an ONNX file can hold.")
+        name = self._free(f"constant_{len(self._taken)}")
+        self._graph.initializer.append(self._onnx.numpy_helper.from_array(values, name))
+        return name
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = self._free(f"{operator}_{len(self._taken)}")
+        self._graph.node.append(self._onnx.helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def as_floats(self, source: str) -> str:
+        return self.node("Cast", source, to=self._onnx.TensorProto.DOUBLE)
+
+    def serialised(self, metadata: dict[str, str]) -> bytes:
+        helper = self._onnx.helper
+        opsets = [helper.make_opsetid("", OPSET)]
+        if any(node.domain == _ML for node in self._graph.node):
+            opsets.append(helper.make_opsetid(_ML, ML_OPSET))
+        model = helper.make_model(
+            self._graph,
+            opset_imports=opsets,
+            ir_version=IR_VERSION,
+            producer_name="taut",
+            producer_version=__version__,
+        )
+        helper.set_model_props(model, metadata)
+        return bytes(model.SerializeToString())
+
+    def _described(self, name: str, dtype: Any, widths: tuple[int, ...]) -> Any:
+        element = self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self._onnx.helper.make_tensor_value_info(name, element, ["rows", *widths])
+
+    def _free(self, name: str) -> str:
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name

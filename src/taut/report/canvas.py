@@ -1,0 +1,127 @@
+"""Matplotlib figures in one style, made without pyplot or any change to global settings."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from taut.arrays import Floats
+from taut.report import require_plotting
+from taut.report.effects import number
+from taut.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.text import Text
+
+INK, MUTED, FAINT = "#1f2933", "#616e7c", "#e4e7eb"
+BLUE, ORANGE = "#2166ac", "#d6602d"
+PALETTE = (BLUE, ORANGE, "#1b9e77", "#8856a7", "#d9a400", "#56b4e9", "#cc6699", "#7f5539")
+WIDTH, HEIGHT, FONT_SIZE = 5.4, 3.5, 9
+_FAMILY = "DejaVu Sans"
+
+
+def new_figure(x_label: str, y_label: str, height: float = HEIGHT) -> tuple["Figure", "Axes"]:
+    require_plotting()
+    from matplotlib.figure import Figure
+
+    figure = Figure((WIDTH, height), layout="constrained", facecolor="white")
+    axes = figure.add_subplot(facecolor="white", axisbelow=True)
+    axes.spines[:].set_visible(False)
+    axes.grid(color=FAINT, linewidth=0.7)
+    axes.tick_params(which="both", length=0, labelsize=FONT_SIZE, labelcolor=MUTED)
+    for axis, label in ((axes.xaxis, x_label), (axes.yaxis, y_label)):
+        axis.set_major_formatter(_tick)
+        write(axis.set_label_text(""), label)
+    axes.locator_params(nbins=6)
+    return figure, axes
+
+
+def alpha_axis(axes: "Axes", alphas: Floats, chosen: float) -> None:
+    """Logarithmic, from the strongest penalty to the weakest, with a line at the chosen one."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    positive = alphas[alphas > 0]
+    if len(positive) == len(alphas):
+        axes.set_xscale("log")
+        is_narrow = positive.max() < 100 * positive.min()
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,), numticks=8))
+    elif len(positive):
+        axes.set_xscale("symlog", linthresh=positive.min())
+    axes.xaxis.set_major_formatter(_tick)
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.invert_xaxis()
+    axes.axvline(chosen, color=INK, linewidth=0.9, linestyle=(0, (4, 3)))
+
+
+def legend(axes: "Axes", handles: Sequence["Artist"], labels: Sequence[str]) -> None:
+    """Below the axes. The labels go in afterwards: Matplotlib hides any that start with `_`."""
+    box = axes.figure.legend(
+        handles,
+        ["label"] * len(labels),
+        loc="outside lower center",
+        ncols=2,
+        frameon=False,
+        fontsize=FONT_SIZE,
+        handlelength=1.4,
+        labelspacing=0.3,
+    )
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        write(text, label)
+
+
+def write(text: "Text", content: str) -> None:
+    """Set text that is never read as TeX, in whichever installed fonts have its characters."""
+    families = [_FAMILY, *filter(None, map(_family_with, content))]
+    style: dict[str, Any] = {"fontsize": FONT_SIZE, "color": INK, "usetex": False}
+    text.set(parse_math=False, fontfamily=list(dict.fromkeys(families)), **style)
+    text.set_text("".join(map(_drawable, content)))
+
+
+def short(name: str, width: int = 30) -> str:
+    """A name that fits in a picture. Its end is kept, since that is where levels differ."""
+    require_plotting()
+    name = "".join(map(_drawable, printable(name)[: 10 * width]))
+    if not name.isascii():
+        from unicodedata import east_asian_width
+
+        if any(east_asian_width(character) == "W" for character in name):
+            width = width * 3 // 5
+    half = (width - 1) // 2
+    return name if len(name) <= width else f"{name[:half]}…{name[-half:]}"
+
+
+def _tick(value: float, _position: int | None) -> str:
+    return number(value, 6)
+
+
+def _drawable(character: str) -> str:
+    return character if _family_with(character) else character.encode("unicode_escape").decode()
+
+
+@cache
+def _family_with(character: str) -> str | None:
+    if character.isascii():
+        return _FAMILY
+    from matplotlib.font_manager import fontManager
+
+    # The Last Resort font has every character, as a box.
+    families = {
+        font.name
+        for font in fontManager.ttflist
+        if font.style == "normal" and font.weight == 400 and "Resort" not in font.name
+    }
+    found = (name for name in (_FAMILY, *sorted(families)) if ord(character) in _characters(name))
+    return next(found, None)
+
+
+@cache
+def _characters(family: str) -> frozenset[int]:
+    from matplotlib.font_manager import FontProperties, findfont, get_font
+
+    try:
+        font = get_font(findfont(FontProperties(family=[family]), fallback_to_default=False))
+    except (OSError, RuntimeError, ValueError):
+        return frozenset()
+    return frozenset(font.get_charmap() if font.scalable else ())

@@ -1,0 +1,76 @@
+"""Which coefficients matter most, and their names and values as people read them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from taut.arrays import Floats, Integers
+from taut.model import Model
+from taut.text import count, printable, shorten
+
+
+@dataclass(frozen=True)
+class Row:
+    """`effect` is the largest in size over the outputs, with its sign. The intercept has none."""
+
+    name: str
+    values: list[str]
+    effect: float | None
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """The intercept and the largest effects. `omitted` says what is not among them."""
+
+    headings: list[str]
+    rows: list[Row]
+    omitted: str
+
+
+def effects(model: Model) -> Floats:
+    """Outputs by columns: how far one standard deviation of a column moves the predictor."""
+    return model.fit.coef * model.fit.spread
+
+
+def largest(sizes: Floats, candidates: Integers, limit: int) -> Integers:
+    """The candidates with the largest sizes, in descending order."""
+    return candidates[np.argsort(-sizes[candidates], kind="stable")[:limit]]
+
+
+def output_names(model: Model) -> list[str]:
+    outputs, classes = len(model.fit.coef), model.target.classes
+    if classes is None:
+        return [model.target.name or "y"] if outputs == 1 else [f"y{k}" for k in range(outputs)]
+    return [str(label) for label in classes.tolist()][-outputs:]
+
+
+def number(value: float, digits: int = 4) -> str:
+    """Whole amounts, such as prices, are written out."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:z.{digits}g}"
+
+
+def coefficients(model: Model, max_rows: int, max_outputs: int, width: int) -> Coefficients:
+    """Names are printable and at most `width` long, but not yet escaped for HTML."""
+    fit, moves = model.fit, effects(model)
+    used = np.flatnonzero(fit.coef.any(axis=0))
+    shown = largest(np.abs(moves).max(axis=0), used, max_rows)
+
+    def row(name: str, values: Floats, effect: float | None) -> Row:
+        cells = [number(value, 5) for value in values[:max_outputs]]
+        return Row(shorten(printable(name), width), cells, effect)
+
+    rows = [row("(intercept)", fit.intercept, None)] if model.parameters.fit_intercept else []
+    for j in shown:
+        effect = moves[np.abs(moves[:, j]).argmax(), j]
+        rows.append(row(model.columns.label(j), fit.coef[:, j], float(effect)))
+    headings = [shorten(printable(name), 30) for name in output_names(model)[:max_outputs]]
+    if len(fit.coef) == 1:
+        is_regression = model.task == "regression"
+        headings = ["Coefficient" if is_regression else f"Coefficient for {headings[0]}"]
+    left = [
+        (len(used) - len(shown), "smaller effect", ""),
+        (model.columns.size - len(used), "coefficient", " of 0"),
+        (len(fit.coef) - max_outputs, "further output", ""),
+    ]
+    omitted = "; ".join(count(n, noun) + tail for n, noun, tail in left if n > 0)
+    return Coefficients(headings, rows, omitted and f"Not shown: {omitted}.")

@@ -1,0 +1,136 @@
+"""What goes on the report's page. The template escapes all of it."""
+
+from base64 import b64encode
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.resources import files
+from io import BytesIO
+
+from jinja2 import Environment, StrictUndefined
+from matplotlib.figure import Figure
+
+from taut import __version__, summary
+from taut.model import Model
+from taut.report import pictures
+from taut.report.effects import coefficients, number
+from taut.report.scores import caveat, diagnosed_rows, scores
+from taut.text import count, printable, shorten
+
+MAX_ROWS = 1000
+OPEN_ROWS = 20
+MAX_OUTPUTS = 10
+NAME_WIDTH = 120
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    source: str
+
+
+def render(model: Model) -> str:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["number"] = number
+    folder = files("taut.report")
+    table = coefficients(model, MAX_ROWS, MAX_OUTPUTS, NAME_WIDTH)
+    drawn, absent = _pictures(model)
+    heading, _, method = summary.title(model).rpartition(": ")
+    return environment.from_string((folder / "page.html").read_text("utf-8")).render(
+        style=(folder / "page.css").read_text("utf-8"),
+        version=__version__,
+        heading=heading,
+        method=f"{method}, fitted on {count(model.rows, 'row')}",
+        result=model.fit.result,
+        scores=scores(model),
+        caveat=caveat(model),
+        pictures=drawn,
+        absent=absent,
+        facts=summary.facts(model),
+        notes=summary.notes(model),
+        coefficients=table,
+        largest_effect=max((abs(row.effect or 0) for row in table.rows), default=0) or 1,
+        treatments=_treatments(model),
+        columns=model.columns.width,
+        open_rows=OPEN_ROWS,
+    )
+
+
+def _pictures(model: Model) -> tuple[list[Picture], list[str]]:
+    """Those that this model has, and the reasons why it has no others."""
+    plan: list[tuple[str, Callable[[Model], Figure], str]] = [
+        (
+            "Largest effects",
+            pictures.largest_effects,
+            (
+                "The change that goes with one standard deviation more of a column, the others held "
+                "fixed. These are associations, not causes."
+            ),
+        ),
+        _comparison(model),
+        (
+            "Cross-validation",
+            pictures.cv_curve,
+            "The error on held-out rows at each strength of the penalty. Lower is better.",
+        ),
+        (
+            "Coefficient path",
+            pictures.coefficient_path,
+            (
+                f"How the effects grow as the penalty weakens, for up to {pictures.MAX_LINES} of them. "
+                "The dashed line is the chosen alpha."
+            ),
+        ),
+        (
+            "Convergence",
+            pictures.convergence,
+            (
+                f"The gap {'bounds' if model.fit.alpha > 0 else 'estimates'} how far a fit is from "
+                "its exact optimum. Gaps below 1e-16 are drawn at 1e-16."
+            ),
+        ),
+    ]
+    drawn, absent = [], []
+    for title, draw, caption in plan:
+        try:
+            drawn.append(Picture(title, caption, _address(draw(model))))
+        except pictures.NothingToDrawError as reason:
+            absent.append(str(reason))
+    return drawn, absent
+
+
+def _comparison(model: Model) -> tuple[str, Callable[[Model], Figure], str]:
+    rows = f"From {diagnosed_rows(model)}, grouped by prediction"
+    if model.task == "regression":
+        which = " of the first target" * (len(model.fit.coef) > 1)
+        advice = "A curve in the means is a pattern that the model misses."
+        return "Residuals", pictures.residuals, f"{rows}{which}. {advice}"
+    if model.has_probabilities:
+        advice = "Points on the diagonal mean that the probabilities can be taken as they stand."
+        return "Calibration", pictures.calibration, f"{rows}. {advice}"
+    return "Scores and outcomes", pictures.calibration, f"{rows}. Scores are not probabilities."
+
+
+def _address(figure: Figure) -> str:
+    """As an image, an SVG can run nothing, and its identifiers cannot clash with another's."""
+    stream = BytesIO()
+    figure.savefig(stream, format="svg", facecolor="white", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{b64encode(stream.getvalue()).decode()}"
+
+
+def _treatments(model: Model) -> list[tuple[str, str, str, str]]:
+    """Each input column's name, kind, treatment and count of non-zero coefficients."""
+    encoding = model.columns.encoding
+    if encoding is None:
+        return []
+    used, rows = model.fit.coef.any(axis=0), []
+    # Columns with a note come first, so that they are seen however wide the table is.
+    order = sorted(range(len(encoding.columns)), key=lambda j: not encoding.columns[j].note)
+    for j in order[:MAX_ROWS]:
+        column, part = encoding.columns[j], used[encoding.starts[j] : encoding.starts[j + 1]]
+        name = shorten(printable(column.name), NAME_WIDTH)
+        share = f"{part.sum():,} of {len(part):,}" if len(part) else ""
+        rows.append((name, column.kind, printable(column.treatment()), share))
+    return rows

@@ -1,0 +1,91 @@
+"""The figures at the top of a report, each with the rows that it was measured on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from taut.arrays import Floats
+from taut.model import Model
+from taut.report.effects import number
+from taut.text import count
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    value: str
+    detail: str
+
+
+def error_name(model: Model) -> str:
+    return "log loss" if model.has_probabilities else "RMSE"
+
+
+def as_error(model: Model, loss: Floats | float) -> Floats:
+    """Squared loss is half a squared error, summed over outputs: RMSE is easier to read."""
+    loss = np.maximum(loss, 0.0)
+    return np.asarray(loss if model.has_probabilities else np.sqrt(2 * loss / len(model.fit.coef)))
+
+
+def chosen_position(model: Model, alphas: Floats) -> int:
+    return int(np.abs(alphas - model.fit.alpha).argmin())
+
+
+def diagnosed_rows(model: Model) -> str:
+    """The rows behind the accuracy, the residuals and the calibration."""
+    found = model.diagnostics
+    rows = count(found.rows, "held-out row" if found.held_out else "training row")
+    return f"a sample of {rows}" if found.rows < model.rows else rows
+
+
+def scores(model: Model) -> list[Score]:
+    fit, found, cards = model.fit, model.diagnostics, []
+    if found.accuracy is not None:
+        detail = f"on {diagnosed_rows(model)}; the commonest class is {found.baseline:.1%}"
+        name = f"{'Held-out' if found.held_out else 'Training'} accuracy"
+        cards.append(Score(name, f"{found.accuracy:.1%}", detail))
+    # The squared error of a classifier's scores means little to a reader.
+    if model.task == "regression" or model.has_probabilities:
+        cards += _loss_scores(model)
+    used = np.count_nonzero(fit.coef.any(axis=0))
+    detail = f"of {model.columns.size:,}"
+    if model.columns.size != model.columns.width:
+        detail += f", made from the table's {model.columns.width:,}"
+    return [*cards, Score("Columns used", f"{used:,}", detail)]
+
+
+def caveat(model: Model) -> str:
+    if model.fit.curve is None:
+        return (
+            "No rows were held out, so these scores come from the rows that the model was fitted "
+            "on. Expect worse on new rows."
+        )
+    return (
+        "Held-out scores come from cross-validation: each row is predicted by a model that was "
+        "fitted without it. The same folds chose alpha, so they are slightly optimistic."
+    )
+
+
+def _loss_scores(model: Model) -> list[Score]:
+    fit, has_intercept = model.fit, model.parameters.fit_intercept
+    source, loss = "Training", fit.training_loss
+    detail = "on the rows that were fitted"
+    if fit.curve is not None:
+        chosen = chosen_position(model, fit.curve.alphas)
+        source, loss = "Held-out", float(fit.curve.mean[chosen])
+        error = fit.curve.se[chosen]
+        if not model.has_probabilities and loss > 0:
+            error = error / (2 * loss) * as_error(model, loss)
+        training = number(float(as_error(model, fit.training_loss)))
+        detail = f"standard error {number(error, 2)}; {training} on training rows"
+    cards = [Score(f"{source} {error_name(model)}", number(float(as_error(model, loss))), detail)]
+    if fit.null_objective > 0:
+        if model.has_probabilities:
+            measure, guess = "deviance", "the class shares" if has_intercept else "even odds"
+        else:
+            measure, guess = ("variance", "the mean") if has_intercept else ("squares", "zero")
+        null = number(float(as_error(model, fit.null_objective)))
+        detail = f"always predicting {guess} has {error_name(model)} {null}"
+        explained = f"{1 - loss / fit.null_objective:z.1%}"
+        cards.append(Score(f"{source} {measure} explained", explained, detail))
+    return cards
