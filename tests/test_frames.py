@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import taut
-from taut.inputs.matrix import training_data
+from taut.settings import Settings
+from taut.training import prepare
 
 NAMES = ["age", "body mass", "^c.*$", "*", "[red]e"]
 
@@ -56,19 +57,15 @@ def test_a_missing_column_is_named(example, table, columns):
         model.fit(table(columns), "price")
 
 
-def test_a_text_column_is_refused_by_name(example, table, columns):
-    with pytest.raises(taut.InputError, match="Column 'city' of X must hold numbers"):
-        taut.Regressor().fit(table(columns | {"city": ["Oslo"] * 200}), example.y)
-
-
-def test_a_gap_is_located_by_name(example, table, columns):
+def test_infinity_is_located_by_name(example, table, columns):
     model = taut.Regressor().fit(table(columns), example.y)
-    gappy = table(columns | {"body mass": [None if row == 5 else row for row in range(200)]})
-    message = r"X\[5, 1\] \(column 'body mass'\) is NaN"
-    with pytest.raises(taut.InputError, match=message):
-        model.predict(gappy)
-    with pytest.raises(taut.InputError, match=message):
-        model.fit(gappy, example.y)
+    broken = table(
+        columns | {"body mass": [np.inf if row == 5 else 1.0 * row for row in range(200)]}
+    )
+    with pytest.raises(taut.InputError, match="row 5, column 'body mass'"):
+        model.predict(broken)
+    with pytest.raises(taut.InputError, match="row 5, column 'body mass'"):
+        model.fit(broken, example.y)
 
 
 def test_columns_of_mixed_types_keep_their_values(example, table):
@@ -78,25 +75,31 @@ def test_columns_of_mixed_types_keep_their_values(example, table):
         "small": example.X[:, 0].astype(np.float32),
     }
     expected = np.column_stack([column.astype(float) for column in mixed.values()])
-    assert_array_equal(training_data(table(mixed), example.y)[0], expected)
+    assert_array_equal(prepare("regression", Settings(), table(mixed), example.y, None).X, expected)
 
 
 def test_nullable_and_decimal_columns_are_numbers():
     nullable = pd.DataFrame({"a": [1, 2.5], "b": [True, False]}).convert_dtypes()
     decimals = pl.DataFrame({"a": [Decimal("1.0"), Decimal("2.5")], "b": [1, 0]})
     for data in (nullable, decimals):
-        assert_array_equal(training_data(data, [0, 1])[0], [[1.0, 1.0], [2.5, 0.0]], strict=True)
+        assert_array_equal(
+            prepare("regression", Settings(), data, [0, 1], None).X,
+            [[1.0, 1.0], [2.5, 0.0]],
+            strict=True,
+        )
 
 
 @pytest.mark.parametrize("dtype", [object, pd.SparseDtype(float, 0)])
 def test_pandas_object_and_sparse_columns_of_numbers_work(example, dtype):
     data = pd.DataFrame(example.X, columns=NAMES).astype(dtype)
-    assert_array_equal(training_data(data, example.y)[0], example.X, strict=True)
+    assert_array_equal(
+        prepare("regression", Settings(), data, example.y, None).X, example.X, strict=True
+    )
 
 
 def test_one_block_of_pandas_numbers_is_not_copied(example):
     data = pd.DataFrame(example.X, columns=NAMES, copy=False)
-    assert np.shares_memory(training_data(data, example.y)[0], example.X)
+    assert np.shares_memory(prepare("regression", Settings(), data, example.y, None).X, example.X)
 
 
 def test_default_pandas_labels_are_positions(example):

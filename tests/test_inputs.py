@@ -5,8 +5,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import taut
-from taut.inputs.matrix import training_data
 from taut.inputs.targets import class_outputs, numeric_outputs
+from taut.settings import Settings
+from taut.training import prepare
 
 
 def changed(array, index, value, dtype=None):
@@ -107,7 +108,7 @@ def test_the_engine_gets_its_own_copy_of_y(example):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16, bool])
 def test_an_array_reaches_the_engine_uncopied(example, dtype):
     X = example.X.astype(dtype)[::2, ::-1]
-    assert training_data(X, example.y[::2])[0] is X
+    assert prepare("regression", Settings(), X, example.y[::2], None).X is X
 
 
 def break_array(name, change):

@@ -56,7 +56,7 @@ def test_a_wide_model_stays_short():
     random = np.random.default_rng(0)
     model = taut.Regressor(alpha=1.0).fit(random.random((20, 500)), random.random((20, 9)))
     assert len(model.summary().splitlines()) < 45
-    assert "25 largest of 500" in model.summary()
+    assert "25 largest effects of 500" in model.summary()
 
 
 def test_names_cannot_steer_a_terminal(example):

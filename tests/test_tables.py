@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
 import taut
+from taut.solvers import choice
 from taut.tables import learning, matrix
 
 TABLES = Path(__file__).parents[2] / "shared" / "data" / "tables"
@@ -195,7 +196,8 @@ def test_a_zoned_time_is_read_in_utc():
     times = pd.date_range("2020-01-01", periods=200, freq="h", tz="Asia/Tokyo")
     table = pd.DataFrame({"time": times, "y": 1.0 * (times.hour == 9)})
     model = taut.Regressor(penalty="none").fit(table, "y")
-    assert model.get_feature_names_out()[model.coef_.argmax()] == "time.hour=00"
+    coef = dict(zip(model.get_feature_names_out(), model.coef_, strict=True))
+    assert coef["time.hour=00"] - coef["time.hour=09"] == pytest.approx(1)
     assert_allclose(model.predict(pl.from_pandas(table)), table["y"], atol=1e-8)
 
 
@@ -231,7 +233,7 @@ def test_memory_does_not_grow_with_the_levels():
     def peak(levels):
         codes = pl.Series(random.integers(0, levels, rows)).cast(pl.String)
         table = pl.DataFrame({"code": "L" + codes, "y": random.normal(size=rows)})
-        taut.Regressor(alpha=1e-3).fit(table[:3000], "y")
+        taut.Regressor(alpha=1e-3).fit(table[:3000].cast({"code": pl.Categorical}), "y")
         tracemalloc.start()
         taut.Regressor(alpha=1e-3).fit(table, "y")
         used = tracemalloc.get_traced_memory()[1]
@@ -266,3 +268,30 @@ def test_ames_is_predicted_well_by_default():
     with pytest.warns(taut.DataWarning):
         errors = model.predict(table[held_out]) - table["price"][held_out]
     assert np.sqrt(np.mean(errors**2)) <= 0.113
+
+
+@pytest.mark.parametrize("penalty", ["ridge", "lasso", "elasticnet"])
+def test_a_sparse_gram_matrix_gives_the_model_that_the_rows_do(penalty, monkeypatch):
+    random, rows = np.random.default_rng(0), 12_000
+    codes, x = random.integers(0, 1150, rows), random.normal(2000, 1, rows)
+    y = x + 2 * (codes % 50 == 0) + random.normal(size=rows)
+    table = pl.DataFrame(
+        {"code": [f"L{code}" for code in codes], "x": np.where(codes % 9, x, np.nan)}
+    )
+    alphas, weights = [1e-2, 1e-3, 3e-4], random.uniform(0.5, 2, rows)
+    summed = taut.Regressor(penalty=penalty, alpha=alphas, tol=1e-9).fit(table, y, weights)
+    monkeypatch.setattr(choice.Job, "by_sparse_gram", False)
+    by_rows = taut.Regressor(penalty=penalty, alpha=alphas, tol=1e-9).fit(table, y, weights)
+    assert summed.result_.passes <= 6 < by_rows.result_.passes
+    assert_allclose(summed.cv_.mean, by_rows.cv_.mean, rtol=1e-5)
+    assert summed.result_.objective == pytest.approx(by_rows.result_.objective, rel=1e-9)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_names_are_never_patterns(library):
+    columns, names = houses(), {"area": "*", "town": "^.*$", "garden": "", "price": "^p$"}
+    columns["price"][4] = None
+    odd = LIBRARIES[library]({names[name]: cells for name, cells in columns.items()})
+    plain = LIBRARIES[library](columns)
+    expected = taut.Regressor(alpha=0.1).fit(plain, "price").predict(plain)
+    assert_array_equal(taut.Regressor(alpha=0.1).fit(odd, "^p$").predict(odd), expected)

@@ -30,7 +30,7 @@ class Columns:
     @property
     def names(self) -> tuple[str, ...] | None:
         """Of the input's columns."""
-        return self.encoding and tuple(column.name for column in self.encoding.columns)
+        return tuple(column.name for column in self.encoding.columns) if self.encoding else None
 
     @property
     def size(self) -> int:

@@ -150,7 +150,7 @@ def _job(problem: Problem, settings: Settings, many_alphas: bool, fits: int = 1)
 
 def _objective(problem: Problem, job: Job) -> Objective:
     if job.by_gram:
-        return problem.summary(problem.data).objective(problem.rule)
+        return problem.summary(problem.data, job.by_sparse_gram).objective(problem.rule)
     return problem.row_objective(problem.data)
 
 

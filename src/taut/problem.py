@@ -14,9 +14,9 @@ from taut.matrices import as_matrix
 from taut.matrices.base import BLOCK_ENTRIES, cut, origin_of, typical_rows
 from taut.objectives.base import Objective
 from taut.objectives.data import Data
-from taut.objectives.quadratic import Summary
 from taut.objectives.rows import RowObjective
 from taut.objectives.scaling import ScalingRule
+from taut.objectives.summary import Summary
 from taut.settings import Settings
 from taut.solvers.base import Solutions
 
@@ -85,8 +85,8 @@ class Problem:
     def weighted(self, weights: Floats) -> Data:
         return replace(self.data, weights=weights)
 
-    def summary(self, data: Data) -> Summary:
-        summary = Summary.of(data)
+    def summary(self, data: Data, keep_sparse: bool = False) -> Summary:
+        summary = Summary.of(data, keep_sparse)
         self._check(*summary.moments(), data)
         return summary
 

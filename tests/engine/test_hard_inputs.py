@@ -77,7 +77,7 @@ def test_a_single_column(example, penalty):
 def test_a_bad_value_is_found_wherever_it_is(value, weight, kind, store):
     X, y = draw(kind, 40, 210)
     X[7, 201], X[30, 2] = value, value
-    with pytest.raises(InputError, match="row 7, column 201"):
+    with pytest.raises(InputError, match=r"X\[7, 201\]"):
         estimator(kind).fit(store(X), y, np.where(np.isfinite(X).all(axis=1), 1, weight))
 
 

@@ -46,10 +46,7 @@ class Frame:
         return None if matrix.dtype == object else matrix
 
     def table(self) -> Table:
-        series = [
-            _in_polars(column).rename(name)
-            for column, name in zip(self.data.iter_columns(), self.columns, strict=True)
-        ]
+        series = dict(zip(self.columns, map(_in_polars, self.data.iter_columns()), strict=True))
         types = zip(self.columns, self.data.schema.dtypes(), strict=True)
         declared = frozenset(name for name, dtype in types if dtype in (nw.Categorical, nw.Enum))
         return Table(pl.DataFrame(series), "X", lambda row: f"X, row {row}", False, declared)

@@ -37,6 +37,8 @@ def without_gaps(y: Any, rows: int) -> tuple[Any, Kept | None]:
     series = nw.from_native(y, allow_series=True, pass_through=True)
     if not isinstance(series, nw.Series) or len(series) != rows:
         return y, None
+    # Polars would read a name such as * as a pattern.
+    series = series.alias("y")
     gaps = series.is_null().to_numpy().astype(bool)
     if series.dtype.is_float():
         gaps |= np.isnan(series.cast(nw.Float64).fill_null(0).to_numpy())

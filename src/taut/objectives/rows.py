@@ -123,7 +123,7 @@ class RowObjective:
         gram = np.empty((len(columns) - known, len(columns)))
         gram[0], gram[:, 0] = first, first[known:]
         gram[len(gram) - len(inner) :, 1:] = inner
-        return self.scaling.on(columns).scaled_gram(gram, first, slice(known, None))
+        return self.scaling.on(columns).scaled_gram(gram, first, first[0], slice(known, None))
 
     def written_out(self, rows: Selection, columns: Integers) -> Floats:
         """The scaled `columns` themselves, the intercept first."""

@@ -34,7 +34,7 @@ class Scaling:
         return self.spread / np.where(self.scale > 0, self.scale, np.inf)
 
     def on(self, columns: Selection) -> "Scaling":
-        """Some columns, the intercept first."""
+        """Some columns. `raw` and `scaled_sums` need the intercept first."""
         return Scaling(self.shift[columns], self.scale[columns], self.spread[columns])
 
     def live(self, outputs: int = 1) -> Integers:
@@ -54,10 +54,12 @@ class Scaling:
         sums *= self.scale
         return sums
 
-    def scaled_gram(self, gram: Floats, sums: Floats, rows: Selection = EVERY) -> Floats:
-        """The same for `rows` of the Gram matrix of `[1, X]`, whose first row is `sums`."""
+    def scaled_gram(
+        self, gram: Floats, sums: Floats, weight: float, rows: Selection = EVERY
+    ) -> Floats:
+        """The same for `rows` of a Gram matrix, given its columns' sums and its rows' weight."""
         if self.shift.any():
-            half_centred = sums - sums[0] / 2 * self.shift
+            half_centred = sums - weight / 2 * self.shift
             left = np.stack([self.shift[rows], half_centred[rows]], axis=1)
             gram -= left @ np.stack([half_centred, self.shift])
         gram *= self.scale

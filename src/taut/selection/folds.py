@@ -13,7 +13,7 @@ from taut.errors import InputError
 from taut.matrices.base import Selection
 from taut.objectives.base import Objective
 from taut.objectives.data import Data
-from taut.objectives.quadratic import Summary
+from taut.objectives.summary import Summary
 from taut.problem import Problem
 from taut.selection import grid
 from taut.solvers.base import Limits, PathSolver
@@ -23,7 +23,7 @@ Split = tuple[Integers, Integers]
 
 
 # A fold's models are kept for held-out predictions until they pass this many bytes.
-_MODEL_BYTES = 2e7
+_MODEL_BYTES = 5e6
 
 
 @dataclass
@@ -70,13 +70,15 @@ def prepare(
             partial(_row_fold, problem, job, split) for split in splits
         ]
     if problem.relearn or not _is_partition(splits, len(problem.data.weights)):
-        whole = problem.summary(problem.data).objective(problem.rule)
+        whole = problem.summary(problem.data, job.by_sparse_gram).objective(problem.rule)
         return whole, [partial(_lone_gram_fold, problem, job, split) for split in splits]
 
     # One pass serves every fold. Adding the other parts, unlike subtracting a fold's own from the
     # total, leaves no trace of its rows, however large they are.
     parts = {
-        number: part for number, (_, test) in enumerate(splits) if (part := _summary(problem, test))
+        number: part
+        for number, (_, test) in enumerate(splits)
+        if (part := _summary(problem, job, test))
     }
 
     def without(number: int) -> Fold | None:
@@ -93,9 +95,9 @@ def weights_of(problem: Problem, rows: Integers) -> Floats:
     return problem.data.weights * np.bincount(rows, minlength=len(problem.data.weights))
 
 
-def _summary(problem: Problem, rows: Integers) -> Summary | None:
+def _summary(problem: Problem, job: Job, rows: Integers) -> Summary | None:
     weights = weights_of(problem, rows)
-    return problem.summary(problem.weighted(weights)) if weights.any() else None
+    return problem.summary(problem.weighted(weights), job.by_sparse_gram) if weights.any() else None
 
 
 def _gram_fold(
@@ -108,7 +110,7 @@ def _gram_fold(
 
 def _lone_gram_fold(problem: Problem, job: Job, split: Split) -> Fold | None:
     own = problem.as_learnt_from(weights_of(problem, split[0]))
-    return _gram_fold(own, job, split, _summary(own, split[0]), _summary(own, split[1]))
+    return _gram_fold(own, job, split, _summary(own, job, split[0]), _summary(own, job, split[1]))
 
 
 def _is_partition(splits: Sequence[Split], rows: int) -> bool:

@@ -11,7 +11,7 @@ from taut.matrices import products
 from taut.matrices.base import Matrix
 from taut.objectives.base import Objective
 from taut.objectives.data import Data
-from taut.objectives.quadratic import Quadratic
+from taut.objectives.quadratic import Quadratic, SparseQuadratic
 from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.base import Limits, PathSolver, allowance
@@ -44,6 +44,23 @@ class Job:
     @property
     def by_gram(self) -> bool:
         """Whether one Gram matrix should stand in for the rows."""
+        return self._by_dense_gram or self.by_sparse_gram
+
+    @property
+    def by_sparse_gram(self) -> bool:
+        """Long tables of categories have too many columns for a dense one, but few pairs meet."""
+        (rows, columns), stored = self.matrix.shape, self.matrix.stored
+        if (
+            not (self.matrix.is_sparse and self.loss.quadratic and self.many_alphas)
+            or self._by_dense_gram
+        ):
+            return False
+        # An L1 path writes its working set's block out, whatever size that reaches.
+        fits = self.l1_ratio == 0 or columns <= 5000
+        return fits and rows >= 10 * columns and stored <= 25 * rows
+
+    @property
+    def _by_dense_gram(self) -> bool:
         rows, columns = self.matrix.shape
         if not self.loss.quadratic:
             return False
@@ -66,7 +83,8 @@ class Job:
         rows, columns = self.matrix.shape
         if self.l1_ratio != 0 or columns <= max(rows, 200):
             return False
-        copies = 6 if self.one_at_a_time else 3 + 0.7 * self.fits
+        # An eigendecomposition takes five squares, and the allocator holds on to the folds' too.
+        copies = min(6 * self.fits, 9) if self.one_at_a_time else 3 + 0.7 * self.fits
         return rows <= 200 or self._affords(rows, products.kernel_cost(self.matrix), copies)
 
     def _affords(self, order: int, cost: float, copies: float) -> bool:
@@ -100,9 +118,8 @@ class Job:
         # Only these need Numba, which is slow to load.
         from taut.solvers.sparse_path import GramPath, WorkingSetPath
 
-        if isinstance(objective, Quadratic):
+        if isinstance(objective, Quadratic) and not self.by_sparse_gram:
             return GramPath(objective, self.penalty(objective))
-        assert isinstance(objective, RowObjective)
         return WorkingSetPath(objective, self.penalty(objective))
 
     def _ridge(self, objective: Objective) -> PathSolver:
@@ -113,6 +130,8 @@ class Job:
 
     def _proposer(self, objective: Objective, factored: bool) -> Callable[[], Proposer] | None:
         """What makes a way to ridge's answers that is quicker than Newton's, if there is one."""
+        if isinstance(objective, SparseQuadratic):
+            return partial(Lanczos, objective, self.limits)
         if isinstance(objective, Quadratic):
             return partial(ColumnSpectrum, objective) if self.many_alphas else None
         assert isinstance(objective, RowObjective)

@@ -9,6 +9,7 @@ from scipy.linalg import eigh_tridiagonal
 
 from taut import parallel
 from taut.arrays import Floats
+from taut.objectives.base import Objective
 from taut.objectives.rows import RowObjective
 from taut.solvers.base import Limits
 from taut.solvers.spectral import from_rows
@@ -22,13 +23,16 @@ class Lanczos:
 
     name = "Lanczos"
 
-    def __init__(self, objective: RowObjective, limits: Limits) -> None:
-        self._objective, data = objective, objective.data
+    def __init__(self, objective: Objective, limits: Limits) -> None:
+        self._start = objective.start
         self._goal = limits.tol / 200 * objective.null_value
-        self._by_rows = len(data.weights) < objective.start.shape[1]
-        if self._by_rows:
-            self._roots = np.sqrt(data.weights)
-            right = (data.targets - objective.start[:, :1]) * self._roots
+        self._by_rows: RowObjective | None = None
+        if (
+            isinstance(objective, RowObjective)
+            and len(objective.data.weights) < self._start.shape[1]
+        ):
+            self._by_rows, self._roots = objective, np.sqrt(objective.data.weights)
+            right = (objective.data.targets - self._start[:, :1]) * self._roots
         else:
             self._hessian = objective.hessian(objective.at_start)
             right = -objective.at_start.gradient
@@ -49,13 +53,13 @@ class Lanczos:
         basis = self._basis[: self._count].swapaxes(0, 1)
         solved = (self._coordinates(alphas) @ basis).swapaxes(0, 1)
         if self._by_rows:
-            return from_rows(self._objective, solved * self._roots, self._objective.start[:, 0])
-        return solved + self._objective.start
+            return from_rows(self._by_rows, solved * self._roots, self._start[:, 0])
+        return solved + self._start
 
     def _times(self, vectors: Floats) -> Floats:
         if not self._by_rows:
             return self._hessian.times(vectors)
-        objective, data = self._objective, self._objective.data
+        objective, data = self._by_rows, self._by_rows.data
         raw = objective.raw(from_rows(objective, vectors * self._roots, 0.0))
         blocks = data.matrix.blocks(parallel.count())
         return np.hstack(parallel.each(lambda rows: data.predict(raw, rows), blocks)) * self._roots

@@ -6,14 +6,13 @@ import numpy as np
 
 from taut.arrays import Booleans, Floats, Integers
 from taut.matrices.base import EVERY
-from taut.objectives.base import Evaluation
+from taut.objectives.base import Evaluation, Objective
 from taut.objectives.quadratic import Quadratic
-from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import ActiveSet
 from taut.solvers.base import Limits, Solutions
 from taut.solvers.certificate import certify, is_certified, magnitude
-from taut.solvers.working_set import WorkingSet
+from taut.solvers.working_set import working_set
 
 # Far below the last alpha, most columns look as if they would enter; steps of this ratio do not.
 _LONGEST_STEP = 0.6
@@ -81,7 +80,7 @@ class GramPath:
 class WorkingSetPath:
     """Solve several alphas on a working set, then check them all in one pass over X."""
 
-    def __init__(self, objective: RowObjective, penalty: ElasticNet) -> None:
+    def __init__(self, objective: Objective, penalty: ElasticNet) -> None:
         self.objective, self._penalty = objective, penalty
         self._exact = False
         self.restart(np.inf, objective.start)
@@ -98,7 +97,7 @@ class WorkingSetPath:
         # The last certified alpha, its gradient, and how the gradient was changing with alpha.
         self._alpha, self._gradient = alpha, at.gradient
         self._drift: Floats | float = 0.0
-        self._working = WorkingSet(self.objective, alpha or np.inf, w, self._exact)
+        self._working = working_set(self.objective, alpha or np.inf, w, self._exact)
         self._last = self._working.columns, w[:, self._working.columns]
 
     def release(self, keep: float) -> None:
@@ -109,7 +108,7 @@ class WorkingSetPath:
         columns, w = self._last
         full = np.zeros_like(self.objective.start)
         full[:, columns] = w
-        self._working = WorkingSet(self.objective, self._alpha or np.inf, full, self._exact)
+        self._working = working_set(self.objective, self._alpha or np.inf, full, self._exact)
 
     def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
         if limits.tol < 1e-6 and not self._exact:

@@ -10,36 +10,16 @@ from taut.objectives.base import Evaluation
 from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import ActiveSet
+from taut.solvers.growing_square import GrowingSquare
 from taut.solvers.smooth_steps import conjugate_gradients, hessian_precision, lifted
 
 LARGEST_GRAM = 4000
-_PANEL_ENTRIES = 600_000
 _SWEEPS = 25
 
 
 def _in_play(w: Floats, gradient: Floats, penalty: ElasticNet, share: float) -> Booleans:
     """Coordinates that are non-zero, or whose gradient has reached `share` of the L1 strength."""
     return np.asarray((w != 0) | (np.abs(gradient) >= share * penalty.l1))
-
-
-class _GrowingSquare:
-    """A square that grows in place, in memory that costs nothing until it is written."""
-
-    def __init__(self) -> None:
-        self._memory, self._square = np.empty(0), np.empty((0, 0))
-
-    def resized(self, size: int, kept: int) -> Floats:
-        """A square of at least `size`, with the leading `kept` rows and columns as they were."""
-        old = self._square
-        if len(old) < size:
-            # An odd width keeps the rows from falling on the same cache sets.
-            width = (size + size // 8 + 64) | 1
-            if len(self._memory) < width**2:
-                self._memory = np.empty((width if width < 500 else max(width, 4600)) ** 2)
-            self._square = self._memory[: width**2].reshape(width, width)
-            for row in reversed(range(kept)):
-                self._square[row, :kept] = old[row, :kept]
-        return self._square
 
 
 class GramStep:
@@ -51,7 +31,7 @@ class GramStep:
     def __init__(self, objective: RowObjective) -> None:
         self._objective = objective
         self._covered = np.zeros(objective.start.shape, bool)
-        self._square = _GrowingSquare()
+        self._square = GrowingSquare()
 
     @property
     def refresh_cost(self) -> float:
@@ -82,16 +62,15 @@ class GramStep:
             self.active.grow(self._fill(known), objective.scaling.spread)
 
     def _fill(self, known: int) -> Floats:
-        """One output's Hessian beyond its first `known` columns, a panel of rows at a time."""
-        size = self._covered.size
-        gram = self._square.resized(size, known)
-        panel = max(_PANEL_ENTRIES // size, 128)
-        for start in range(known, size, panel):
-            stop = min(start + panel, size)
-            rows = self._objective.gram(self._row_weights, np.arange(stop), start, self._dtype)
-            gram[start:stop, :stop] = lifted(rows, self._dtype)
-            gram[:start, start:stop] = rows[:, :start].T
-        return gram
+        """One output's Hessian beyond its first `known` columns."""
+        weights, dtype = self._row_weights, self._dtype
+        return self._square.extended(
+            known,
+            self._covered.size,
+            lambda start, stop: lifted(
+                self._objective.gram(weights, np.arange(stop), start, dtype), dtype
+            ),
+        )
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
         pick, scaling = self._pick, self._objective.scaling

@@ -6,13 +6,16 @@ import numpy as np
 
 from taut.arrays import Floats, Integers
 from taut.matrices.extract import Extract
-from taut.objectives.base import Evaluation
+from taut.objectives.base import Evaluation, Objective
 from taut.objectives.data import Data
+from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import RowObjective
 from taut.objectives.scaling import Scaling
 from taut.penalties import ElasticNet
+from taut.solvers.active_set import ActiveSet
 from taut.solvers.base import Limits, Trail, allowance
 from taut.solvers.certificate import magnitude
+from taut.solvers.growing_square import GrowingSquare
 from taut.solvers.newton import Newton
 from taut.solvers.sparse_steps import LARGEST_GRAM, CoordinateStep, GramStep
 
@@ -154,3 +157,53 @@ class WorkingSet:
             self._newton.stepper.widen(source)
         else:
             self._newton = Newton(part, GramStep(source))
+
+
+class SummedWorkingSet:
+    """The same for squared loss whose rows are already summed, so that there is nothing to copy."""
+
+    name = GramStep.name
+
+    def __init__(self, whole: Quadratic, w: Floats) -> None:
+        self._whole, self._square = whole, GrowingSquare()
+        self.columns: Integers = np.union1d(0, np.flatnonzero(w[0]))
+        self._active = ActiveSet(
+            self._gram(0), w[0, self.columns], whole.scaling.spread[self.columns]
+        )
+
+    @property
+    def nbytes(self) -> int:
+        return 12 * len(self.columns) ** 2
+
+    def grow(self, new: Integers) -> None:
+        self.columns = np.concatenate([self.columns, new])
+        self._active.grow(self._gram(len(self._active.w)), self._whole.scaling.spread[self.columns])
+
+    def solve(self, penalty: ElasticNet, limits: Limits) -> tuple[Floats, int]:
+        whole = self._whole
+        size = float(magnitude(whole.start, whole.scaling, whole.null_value))
+        steps = self._active.solve_least_squares(
+            whole.slope[0, self.columns], size, penalty, limits
+        )
+        return self._active.w[None].copy(), steps
+
+    def evaluate_whole(self, W: Floats) -> Evaluation:
+        full = np.zeros((len(W), *self._whole.start.shape))
+        full[..., self.columns] = W
+        return self._whole.evaluate(full)._replace(w=W)
+
+    def _gram(self, known: int) -> Floats:
+        columns = self.columns
+        return self._square.extended(
+            known, len(columns), lambda start, stop: self._whole.rows(columns[:stop], start)
+        )
+
+
+def working_set(
+    whole: Objective, alpha: float, w: Floats, exact: bool
+) -> WorkingSet | SummedWorkingSet:
+    """One that starts from the model `w` at `alpha`."""
+    if isinstance(whole, Quadratic):
+        return SummedWorkingSet(whole, w)
+    assert isinstance(whole, RowObjective)
+    return WorkingSet(whole, alpha, w, exact)

@@ -24,14 +24,16 @@ def learn(table: Table, weights: Floats | None) -> tuple[Encoding, list[pl.Serie
     for name in table.columns:
         declared = name in table.categorical
         series = cells.as_text(table, name) if declared else cells.typed(table, name)
+        # Polars would read a name such as * as a pattern.
+        series = series.rename("cells")
         # A row of weight zero is no row: it brings no level and no gap.
         counted = series if weights.all() else series.filter(weights > 0)
         if counted.null_count() == len(counted):
             columns.append(Column(name, "unused", note="it has no values"))
         elif series.dtype == pl.String:
-            columns.append(_category(table, counted.rename(name), declared))
+            columns.append(_category(table, name, counted, declared))
         else:
-            columns.append(_quantity(counted.rename(name), weights[weights > 0]))
+            columns.append(_quantity(name, counted, weights[weights > 0]))
         typed.append(series)
     encoding = Encoding(tuple(columns))
     if encoding.size == 0:
@@ -40,27 +42,27 @@ def learn(table: Table, weights: Floats | None) -> tuple[Encoding, list[pl.Serie
     return encoding, typed
 
 
-def _category(table: Table, text: pl.Series, declared: bool) -> Column:
+def _category(table: Table, name: str, text: pl.Series, declared: bool) -> Column:
     declare = "name it in --categorical" if table.is_file else "give it a categorical type"
     present, distinct = len(text) - text.null_count(), text.drop_nulls().n_unique()
     # A few filled cells in a mostly empty column may all differ and still be worth keeping.
     if not declared and distinct >= max(0.9 * present, min(20, max(0.9 * len(text), 4))):
         note = f"nearly every row has a different value (to keep it, {declare})"
-        return Column(text.name, "unused", note=note)
+        return Column(name, "unused", note=note)
     if distinct > MOST_LEVELS:
         raise InputError(
-            f"Column {quote(text.name)} of {table.name} has {distinct:,} levels, and a category "
+            f"Column {quote(name)} of {table.name} has {distinct:,} levels, and a category "
             f"may have {MOST_LEVELS:,}. Merge its rare levels, or leave it out."
         )
     levels, merged = levels_of(text, merge_spellings=not declared)
     note = f"spellings such as {listing(merged, limit=3)} count as one level"
     note += f" (to keep them apart, {declare})"
     return Column(
-        text.name, "category", missing=text.null_count(), levels=levels, note=note * bool(merged)
+        name, "category", missing=text.null_count(), levels=levels, note=note * bool(merged)
     )
 
 
-def _quantity(series: pl.Series, weights: Floats) -> Column:
+def _quantity(name: str, series: pl.Series, weights: Floats) -> Column:
     values = values_of(series)
     kind: Kind = "boolean" if series.dtype == pl.Boolean else "number"
     cycles: tuple[str, ...] = ()
@@ -71,4 +73,4 @@ def _quantity(series: pl.Series, weights: Floats) -> Column:
             for cycle, least in _LEAST_SPAN.items()
             if span >= least and CYCLE_CODES[cycle](dates).n_unique() > 1
         )
-    return Column(series.name, kind, mean_of(values, weights), series.null_count(), cycles=cycles)
+    return Column(name, kind, mean_of(values, weights), series.null_count(), cycles=cycles)

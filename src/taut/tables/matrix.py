@@ -83,7 +83,7 @@ def predict(encoding: Encoding, table: Table, coef: Floats) -> Floats:
     for column, start in zip(encoding.columns, encoding.starts, strict=False):
         if column.kind == "unused":
             continue
-        series = _READERS[column.kind](table, column.name)
+        series = _READERS[column.kind](table, column.name).rename("cells")
         entries, unseen = _entries(column, series, start)
         for entry in entries:
             eta += entry.values[:, None] * coef.T[entry.positions]

@@ -40,11 +40,15 @@ class Table:
         return self.frame.height
 
     def column(self, name: str) -> pl.Series:
-        return self.select([name]).frame.to_series()
+        require_columns([name], self.columns, self.name)
+        return self.frame.get_column(name)
 
     def select(self, columns: Sequence[str]) -> "Table":
         require_columns(columns, self.columns, self.name)
-        return replace(self, frame=self.frame[list(columns)])
+        # By name, Polars would read one such as * or ^a$ as a pattern.
+        return replace(
+            self, frame=pl.DataFrame({name: self.frame.get_column(name) for name in columns})
+        )
 
     def take(self, rows: Integers) -> "Table":
         return replace(self, frame=self.frame[rows], locate=lambda row: self.locate(int(rows[row])))

@@ -1,0 +1,74 @@
+"""The sums of products that stand in for the rows under squared loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from taut.arrays import Array2D, Floats
+from taut.matrices import products
+from taut.matrices.base import EVERY, Selection
+from taut.objectives.data import Data
+from taut.objectives.quadratic import Quadratic, SparseQuadratic
+from taut.objectives.scaling import ScalingRule
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Weighted sums of the products of `[1, X]` and `y`. Those of disjoint rows add."""
+
+    gram: Array2D
+    cross: Floats
+    squares: Floats
+
+    @classmethod
+    def of(cls, data: Data, keep_sparse: bool) -> "Summary":
+        def sums(rows: Selection) -> tuple[Array2D, ...]:
+            piece, weights, y = (
+                data.matrix.read(rows, EVERY),
+                data.weights[rows],
+                data.targets[:, rows],
+            )
+            if keep_sparse:
+                inner = piece.T @ (sparse.diags_array(weights) @ piece)
+            else:
+                inner = products.gram(piece, weights)
+            both = np.vstack([weights, weights * y])
+            return inner, both.sum(axis=1), both @ piece, (y * y) @ weights
+
+        inner, totals, cross, squares = data.total_of_pieces(sums, data.matrix.shape[1])
+        blocks = [[totals[None, :1], cross[:1]], [cross[:1].T, inner]]
+        gram = sparse.block_array(blocks, format="csr") if keep_sparse else np.block(blocks)
+        return cls(gram, np.column_stack([totals, cross])[1:], squares)
+
+    def __add__(self, other: "Summary") -> "Summary":
+        return Summary(
+            self.gram + other.gram, self.cross + other.cross, self.squares + other.squares
+        )
+
+    @property
+    def weight(self) -> float:
+        return float(self.gram[0, 0])
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return products.dense(self.gram[:1])[0, 1:] / self.weight, self.gram.diagonal()[
+            1:
+        ] / self.weight
+
+    def objective(self, rule: ScalingRule) -> Quadratic:
+        scaling, gram = rule.learn(*self.moments()), self.gram / self.weight
+        slope, at_zero = (
+            scaling.scaled_sums(self.cross / -self.weight),
+            self.squares / (2 * self.weight),
+        )
+        if sparse.issparse(gram):
+            return SparseQuadratic(gram, slope, at_zero, scaling)
+        return Quadratic(scaling.scaled_gram(gram, gram[0].copy(), 1.0), slope, at_zero, scaling)
+
+    def mean_loss(self, columns: Selection, raw: Floats) -> Floats:
+        """Of each model in a stack of coefficients on some `columns` of `[1, X]`."""
+        models = np.zeros((raw[..., 0].size, self.gram.shape[0]))
+        models[:, columns] = raw.reshape(len(models), -1)
+        fitted = (self.gram @ models.T).T[:, columns].reshape(raw.shape)
+        change = ((fitted - 2 * self.cross[:, columns]) * raw).sum(axis=(1, 2))
+        return np.asarray(np.maximum(self.squares.sum() + change, 0) / (2 * self.weight))
