@@ -6,12 +6,13 @@ import polars as pl
 from taut.errors import InputError
 from taut.tables import date_text, number_text
 from taut.tables.table import Table
-from taut.tables.text_column import CORRECT, TRUTHS, TextColumn
+from taut.tables.text_column import CORRECT, TRUTHS, TextColumn, plain_numbers
 from taut.text import quote
 
 # Up to this many different numbers may be a category's levels, as in 0, 1, 2, 3+.
 _FEW_NUMBERS = 12
 _CODE = "^0[0-9]+$"
+_WITH_UNIT = "^-?[0-9][0-9.,]* ?([^-0-9., ][^0-9]{0,11})$"
 
 
 def typed(table: Table, name: str) -> pl.Series:
@@ -30,8 +31,8 @@ def as_numbers(table: Table, name: str) -> pl.Series:
     """A duration or a time of day is a number of seconds."""
     series = _column(table, name)
     if series.dtype in (pl.String, pl.Categorical, pl.Enum) or _holds_dates(series):
-        series = spelt(series)
-        numbers = _plain_numbers(table, series)
+        series = _spelt(series)
+        numbers = plain_numbers(table, series)
         return TextColumn(table, name, series).numbers(CORRECT) if numbers is None else numbers
     if series.dtype == pl.Duration:
         return series.dt.total_seconds(fractional=True)
@@ -50,7 +51,7 @@ def as_booleans(table: Table, name: str) -> pl.Series:
     series = _column(table, name)
     if series.dtype == pl.Boolean:
         return series
-    return TextColumn(table, name, spelt(series)).booleans()
+    return TextColumn(table, name, _spelt(series)).booleans()
 
 
 def as_dates(table: Table, name: str) -> pl.Series:
@@ -58,11 +59,11 @@ def as_dates(table: Table, name: str) -> pl.Series:
     series = _column(table, name)
     if _holds_dates(series):
         return _naive(series)
-    return TextColumn(table, name, spelt(series)).dates(CORRECT)
+    return TextColumn(table, name, _spelt(series)).dates(CORRECT)
 
 
 def as_text(table: Table, name: str) -> pl.Series:
-    return TextColumn(table, name, spelt(_column(table, name))).text()
+    return TextColumn(table, name, _spelt(_column(table, name))).text()
 
 
 def _column(table: Table, name: str) -> pl.Series:
@@ -85,7 +86,7 @@ def _naive(dates: pl.Series) -> pl.Series:
     return dates.cast(pl.Datetime("us"))
 
 
-def spelt(series: pl.Series) -> pl.Series:
+def _spelt(series: pl.Series) -> pl.Series:
     """As a file would have it, so that a value has one name whatever its type."""
     if _holds_dates(series):
         return _naive(series).dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
@@ -96,18 +97,6 @@ def spelt(series: pl.Series) -> pl.Series:
     return series.cast(pl.String)
 
 
-def _plain_numbers(table: Table, text: pl.Series) -> pl.Series | None:
-    """The numbers, if each cell is null or written as a program would write it."""
-    if text.head(8).cast(pl.Float64, strict=False).null_count() > text.head(8).null_count():
-        return None
-    numbers = text.cast(pl.Float64, strict=False)
-    if np.isfinite(numbers.to_numpy()).sum() < len(text) - text.null_count():
-        return None
-    if table.decimal == "," and text.str.contains(".", literal=True).any():
-        return None
-    return numbers
-
-
 def _are_codes(table: Table, cells: pl.Series) -> bool:
     """Whether whole numbers are names: 01234 anywhere, and any that a frame keeps as text."""
     if not table.is_file and cells.str.contains("^-?[0-9]+$").all():
@@ -116,7 +105,7 @@ def _are_codes(table: Table, cells: pl.Series) -> bool:
 
 
 def _inferred(table: Table, name: str, series: pl.Series) -> pl.Series:
-    numbers = _plain_numbers(table, series)
+    numbers = plain_numbers(table, series)
     if numbers is not None and not _are_codes(table, series):
         return numbers
     column = TextColumn(table, name, series)
@@ -128,9 +117,15 @@ def _inferred(table: Table, name: str, series: pl.Series) -> pl.Series:
         return column.text()
     declare = "name it in --categorical" if table.is_file else "give it a categorical type"
     advice = f"{CORRECT} If the column is a category, {declare}."
-    is_number = number_text.fits(column.digits, ".") | number_text.fits(column.digits, ",")
+    is_number = number_text.is_number(column.digits)
     if _prevail(column, is_number) or not number_text.clock_seconds(values).has_nulls():
         return column.numbers(advice)
+    has_unit = column.digits.str.contains(_WITH_UNIT)
+    if has_unit.sum() > _FEW_NUMBERS and _prevail(column, has_unit):
+        units = column.digits.str.extract(_WITH_UNIT).drop_nulls()
+        # Seats, 12A and 14C, have many endings.
+        if units.n_unique() <= 2:
+            column.refuse(has_unit, "a number without a unit", advice)
     # Seasons, 2011-12 and 2012-13, are not months.
     if values.str.contains("^[0-9]{4}-(?:1[3-9]|[2-9][0-9]|00)$").any():
         return column.text()

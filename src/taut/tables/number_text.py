@@ -9,7 +9,7 @@ Mark: TypeAlias = Literal[".", ","]
 _CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł"
 _SPACES = "[ \u00a0\u202f\u2009]"
 _CLOCK = r"^([0-9]{1,3}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?$"
-_AMBIGUOUS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}%?$"
+_FULL_WIDTH = {chr(ord(character) + 0xFEE0): character for character in "0123456789.,+-%"}
 
 
 def _pattern(mark: Mark) -> str:
@@ -23,8 +23,11 @@ def _pattern(mark: Mark) -> str:
 
 def bare(cells: pl.Series) -> pl.Series:
     """Without currency, and with one spelling of spaces, apostrophes and the minus sign."""
+    if cells.str.contains("^-?[0-9.,]*$").all():
+        return cells
     cell = (
         pl.first()
+        .str.replace_many(_FULL_WIDTH)
         .str.replace_all(_SPACES, " ")
         .str.replace_all("[\u2212\u2013]", "-")
         .str.replace_all("\u2019", "'", literal=True)
@@ -40,21 +43,25 @@ def fits(digits: pl.Series, mark: Mark) -> pl.Series:
     return digits.str.contains(_pattern(mark))
 
 
-def is_ambiguous(digits: pl.Series) -> pl.Series:
-    return digits.str.contains(_AMBIGUOUS)
+def is_number(digits: pl.Series) -> pl.Series:
+    return digits.str.contains(f"{_pattern('.')}|{_pattern(',')}")
 
 
-def evidence(cells: pl.Series, digits: pl.Series) -> dict[Mark, int]:
-    """How many of a column's distinct cells speak for each decimal mark."""
+def is_ambiguous(digits: pl.Series, mark: Mark) -> pl.Series:
+    """Where `mark` could as well set off thousands as decimals."""
+    return digits.str.contains(f"^[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}%?$")
+
+
+def evidence(cells: pl.Series, digits: pl.Series, one_column: bool = True) -> dict[Mark, int]:
+    """How many of these distinct cells speak for each decimal mark."""
     point, comma = fits(digits, "."), fits(digits, ",")
     votes: dict[Mark, int] = {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
-    unsure = is_ambiguous(digits)
-    if not any(votes.values()) and unsure.any():
-        commas = unsure & digits.str.contains(",", literal=True)
+    if not any(votes.values()):
+        commas = is_ambiguous(digits, ",")
         votes["."] = int((commas & cells.str.contains(r"^[(-]?[$£]")).sum())
         # Beside 950, 12,500 is in thousands: a fixed three decimals would have given 950,000, and
         # a free number of them 12,5.
-        if digits.str.contains("^-?[1-9][0-9]{0,2}$").any():
+        if one_column and digits.str.contains("^-?[1-9][0-9]{0,2}$").any():
             votes["."] += int((commas & digits.str.ends_with("0")).sum())
     return votes
 

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import NoReturn
 
+import numpy as np
 import polars as pl
 
 from taut.tables import date_text, number_text
@@ -24,6 +25,18 @@ SPACES = " \t\r\n\u00a0\u202f\u2009\u200b\u3000\ufeff"
 CORRECT = "Correct it, or leave the cell empty."
 
 
+def plain_numbers(table: Table, text: pl.Series) -> pl.Series | None:
+    """The numbers, if each cell is null or written as a program would write it."""
+    if text.head(8).cast(pl.Float64, strict=False).null_count() > text.head(8).null_count():
+        return None
+    numbers = text.cast(pl.Float64, strict=False)
+    if np.isfinite(numbers.to_numpy()).sum() < len(text) - text.null_count():
+        return None
+    if table.decimal == "," and text.str.contains(".", literal=True).any():
+        return None
+    return numbers
+
+
 class TextColumn:
     """`written` holds each distinct cell once, and `cells` the same ones stripped.
 
@@ -33,7 +46,7 @@ class TextColumn:
     def __init__(self, table: Table, name: str, series: pl.Series) -> None:
         self.table, self.name, self.series = table, name, series
         self.written = series.unique().drop_nulls()
-        self.cells = self.written.str.strip_chars(SPACES)
+        self.cells = self.written.str.strip_chars(SPACES).str.normalize("NFC")
 
     @cached_property
     def _is_value(self) -> pl.Series:
@@ -65,11 +78,14 @@ class TextColumn:
         truths = self.values.str.to_lowercase().replace_strict(
             _LOOSE_TRUTHS, default=None, return_dtype=pl.Boolean
         )
-        return self._complete(truths, "true or false", CORRECT)
+        return self.complete(truths, "true or false", CORRECT)
 
     def numbers(self, advice: str) -> pl.Series:
         if self.values.str.contains(":", literal=True).all():
-            return self._complete(number_text.clock_seconds(self.values), "a number", advice)
+            return self.complete(number_text.clock_seconds(self.values), "a number", advice)
+        numbers = plain_numbers(self.table, self.values)
+        if numbers is not None:
+            return self.complete(numbers, "a number", advice)
         mark = self.table.decimal or self._decimal_mark()
         numbers = number_text.with_point(self.digits, mark).cast(pl.Float64)
         if numbers.has_nulls():
@@ -84,28 +100,29 @@ class TextColumn:
             self.refuse(currencies != usual, f"an amount in {usual}", "Use one currency.")
         if numbers.is_infinite().any():
             self.refuse(numbers.is_infinite(), "a finite number", CORRECT)
-        return self._complete(numbers, "a number", advice)
+        return self.complete(numbers, "a number", advice)
 
     def _decimal_mark(self) -> number_text.Mark:
         votes = number_text.evidence(self.values, self.digits)
         if any(votes.values()):
             return "." if votes["."] >= votes[","] else ","
-        unsure = number_text.is_ambiguous(self.digits) & self.digits.str.contains(",", literal=True)
-        if unsure.any():
-            advice = "Convert the column to numbers."
-            if self.table.is_file:
-                advice = (
-                    "Give --decimal . if it marks thousands, or --decimal , if it marks decimals."
-                )
-            self.refuse(unsure, "a number whose comma has one meaning", advice)
+        self.refuse_ambiguous(",")
         return "."
+
+    def refuse_ambiguous(self, mark: number_text.Mark) -> None:
+        unsure = number_text.is_ambiguous(self.digits, mark)
+        if unsure.any():
+            word, other = ("point", ",") if mark == "." else ("comma", ".")
+            advice = f"Give --decimal '{mark}' if it marks decimals, or --decimal '{other}' if thousands."
+            advice = advice if self.table.is_file else "Convert the column to numbers."
+            self.refuse(unsure, f"a number whose {word} has one meaning", advice)
 
     def dates(self, advice: str) -> pl.Series:
         if self.values.is_empty():
-            return self._complete(self.values.cast(pl.Int64).cast(pl.Datetime("us")), "", "")
+            return self.complete(self.values.cast(pl.Int64).cast(pl.Datetime("us")), "", "")
         dates = date_text.plain(self.values)
         if dates is not None:
-            return self._complete(dates, "a date", advice)
+            return self.complete(dates, "a date", advice)
         compact = "^((?:19|20)[0-9]{2})([0-9]{2})([0-9]{2})$"
         parts = date_text.parts_of(self.values.str.replace(compact, "${1}-${2}-${3}"))
         order = self.table.date_order or self._date_order(parts)
@@ -114,7 +131,7 @@ class TextColumn:
             needed = f"a date with the {'day' if order == 'dmy' else 'month'} first"
             option = "--date-order sets the order. " * self.table.is_file
             self.refuse(dates.is_null() & parts["either_order"], needed, option + advice)
-        return self._complete(dates, "a date", advice)
+        return self.complete(dates, "a date", advice)
 
     def _date_order(self, parts: pl.DataFrame) -> date_text.Order:
         votes, unsure = date_text.evidence(parts), date_text.is_ambiguous(parts)
@@ -125,7 +142,7 @@ class TextColumn:
             self.refuse(unsure, "a date whose day can be told from its month", advice)
         return "dmy" if votes["dmy"] >= votes["mdy"] else "mdy"
 
-    def _complete(self, converted: pl.Series, needed: str, advice: str) -> pl.Series:
+    def complete(self, converted: pl.Series, needed: str, advice: str) -> pl.Series:
         """The whole column, given each of `values` converted."""
         if converted.has_nulls():
             self.refuse(converted.is_null(), needed, advice)

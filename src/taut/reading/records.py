@@ -1,0 +1,99 @@
+"""Text cut into records, and the separator that does so best."""
+
+import re
+from collections import Counter
+
+import polars as pl
+
+_CANDIDATES = "\t;,|"
+_SAMPLE_LINES = 60
+_QUOTED = '"(?:[^"]|"")*"'
+
+
+def escaped(separator: str) -> str:
+    return f"\\x{ord(separator):02x}"
+
+
+def field_pattern(separator: str, several_lines: bool = True) -> str:
+    """A quote opens a cell only if another closes it; any other quote is text."""
+    quoted = _QUOTED if several_lines else _QUOTED.replace('[^"]', '[^"\\n]')
+    spaces = "" if separator == " " else " *"
+    return f"(?:{spaces}{quoted}{spaces}|[^{escaped(separator)}\\n]*)"
+
+
+def records_of(text: str, separator: str) -> pl.Series:
+    """Each record as strict CSV, whatever liberties it took with quotes."""
+    whole = pl.Series([text])
+    lines = whole.str.split("\n")[0][:-1]
+    assert isinstance(lines, pl.Series)
+    if '"' not in text:
+        return lines
+    s = escaped(separator)
+    strict = f'(?:{_QUOTED}|[^"{s}]*)'
+    strict = f"^{strict}(?:{s}{strict})*$"
+    if lines.str.contains(strict).all():
+        return lines
+    # If every line has all its cells, a quote that seems to run over several is a stray one.
+    counts = lines.filter(lines != "").str.count_matches(separator, literal=True)
+    is_rectangle = counts.n_unique() == 1 and counts[0] > 0
+    field = field_pattern(separator, several_lines=not is_rectangle)
+    records = whole.str.extract_all(f"(?:{field}{s})*?{field}\\n")[0].str.strip_suffix("\n")
+    assert isinstance(records, pl.Series)
+    if is_rectangle and separator == "\t" and not lines.str.contains(f'^ *"|{s} +"').any():
+        # Tab-separated files often know nothing of quoting, and this one breaks its rules.
+        return '"' + lines.str.replace_all('"', '""').str.replace_all("\t", '"\t"') + '"'
+    loose = (~records.str.contains(strict)).arg_true()
+    cell = re.compile(f"({field}){s}")
+    mended = [
+        separator.join(map(_requoted, cell.findall(record + separator)))
+        for record in records.gather(loose)
+    ]
+    return records.scatter(loose, mended) if mended else records
+
+
+def _requoted(cell: str) -> str:
+    if re.fullmatch(_QUOTED, cell.strip(" ")):
+        return cell.strip(" ")
+    return '"' + cell.replace('"', '""') + '"'
+
+
+def widths_of(records: pl.Series, separator: str) -> pl.Series:
+    """The number of cells in each record; none in a blank line."""
+    bare = records.str.replace_all('"[^"]*"', "q")
+    widths = bare.str.count_matches(separator, literal=True) + 1
+    return widths * ((widths > 1) | (bare.str.strip_chars() != ""))
+
+
+def find_separator(text: str, header: bool) -> str:
+    """The one that gives most of the first lines the same number of cells."""
+    end = 0
+    for _ in range(_SAMPLE_LINES):
+        end = text.find("\n", end) + 1 or len(text)
+        if end > 1_000_000:
+            break
+    sample = text[:end]
+    lines = [line.strip() for line in sample.split("\n") if line.strip()]
+    if header and len(lines) > 1 and "," not in lines[0] and _are_comma_decimals(lines[1:]):
+        return next((s for s in _CANDIDATES if s in lines[0]), ";")
+    present = [separator for separator in _CANDIDATES if separator in sample]
+    shares = {separator: _agreement(sample, separator) for separator in present}
+    best = max(present, key=shares.__getitem__, default=",")
+    if shares.get(best, 0) > 0.5 or (lines and best in lines[0]):
+        return best
+    cells = [line.split() for line in lines]
+    is_aligned = len(cells) > 1 and len({len(row) for row in cells}) == 1 and len(cells[0]) > 1
+    if is_aligned and 2 * sum(bool(re.fullmatch("[-+.0-9eE]+", c)) for c in cells[1]) > len(
+        cells[1]
+    ):
+        return " "
+    return best if shares.get(best, 0) > 0.25 else ","
+
+
+def _are_comma_decimals(lines: list[str]) -> bool:
+    return all(re.fullmatch(r"-?[0-9]+(,[0-9]+)?", line) for line in lines)
+
+
+def _agreement(sample: str, separator: str) -> float:
+    widths = [width for width in widths_of(records_of(sample, separator), separator) if width]
+    counts = Counter(width for width in widths if width > 1)
+    return max(counts.values()) / len(widths) if counts else 0.0

@@ -1,0 +1,79 @@
+"""From file names to a table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from taut.errors import InputError
+from taut.reading.content import content_of, name_of
+from taut.reading.conventions import settled
+from taut.reading.delimited import read_delimited
+from taut.reading.joining import joined
+from taut.reading.layout import table_in
+from taut.reading.limits import LARGEST_CELL
+from taut.reading.options import Options
+from taut.reading.parquet import read_parquet
+from taut.reading.totals import without_totals
+from taut.reading.workbook import read_sheet
+from taut.tables.table import Table
+
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
+    b"%PDF-": "a PDF document",
+    b"\x93NUMPY": "a NumPy array",
+    b"ARROW1\0": "an Arrow file",
+    b"SQLite format 3\0": "an SQLite database",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"BZh91AY": "compressed with bzip2",
+}
+
+
+def read_table(
+    files: Sequence[str],
+    options: Options,
+    expected: Sequence[str] = (),
+    keep_empty_rows: bool = False,
+) -> tuple[Table, list[str]]:
+    """The files' rows as one table, and notes on anything unusual that was done to get them.
+
+    `expected` names columns that should be there. With `keep_empty_rows`, a row of empty cells
+    above the last filled one is a row of gaps.
+    """
+    notes: list[str] = []
+    tables = [_read(files[0], options, tuple(expected), keep_empty_rows, notes)]
+    names = (*tables[0].columns, *expected)
+    tables += [_read(file, options, names, keep_empty_rows, notes) for file in files[1:]]
+    return tables[0] if len(tables) == 1 else joined(tables), notes
+
+
+def _read(
+    file: str, options: Options, expected: tuple[str, ...], keep_empty_rows: bool, notes: list[str]
+) -> Table:
+    name, content = name_of(file), content_of(file)
+    for start, kind in _OTHER_FORMATS.items():
+        if content.startswith(start):
+            raise InputError(f"{name} is {kind}. Save the table as CSV, xlsx or Parquet.")
+    grid = None
+    if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or b"\0" in content[:1000]):
+        table = read_parquet(name, content, expected)
+    else:
+        read = read_sheet if content.startswith(b"PK\x03\x04") else read_delimited
+        grid = read(name, content, options, notes)
+        table = table_in(grid, options, expected, keep_empty_rows, notes)
+    if grid is None or grid.separator is None or len(content) > LARGEST_CELL:
+        _check_cell_sizes(table)
+    table = replace(table, decimal=options.decimal, date_order=options.date_order)
+    table = settled(table, grid.separator if grid else None)
+    if table.decimal == "," and options.decimal is None:
+        notes.append(f"{name}: numbers have decimal commas (see --decimal).")
+    return without_totals(table, notes) if grid else table
+
+
+def _check_cell_sizes(table: Table) -> None:
+    for cells in table.frame:
+        if cells.dtype == pl.String and cells.estimated_size() > LARGEST_CELL:
+            for row in (cells.str.len_bytes() > LARGEST_CELL).arg_true().head(1):
+                needed = f"a cell of at most {LARGEST_CELL // 10**6} MB"
+                table.refuse(cells.name, row, needed, "Shorten it, or look for an unclosed quote.")
