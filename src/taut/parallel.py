@@ -154,5 +154,6 @@ def factorise(routine: Callable[[Any], Outcome], square: Any) -> Outcome:
             future.set_exception(error)
 
     with _blas().limit(limits=count()):
-        threading.Thread(target=run, daemon=True).start()
+        # Not a daemon: BLAS can hang if the process exits while it is at work.
+        threading.Thread(target=run).start()
         return future.result()
