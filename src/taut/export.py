@@ -15,10 +15,11 @@ from taut.errors import InputError
 from taut.files import write_atomically
 from taut.model import Model
 from taut.tables.encoding import Column, Encoding
-from taut.text import listing, quote
+from taut.text import listing
 
 # The onnx package's defaults run ahead of what runtimes accept.
 OPSET, ML_OPSET, IR_VERSION = 17, 2, 8
+MAX_PADDED_LEVELS = 10_000
 MAX_BYTES = 2**31 - 2**20
 _ML = "ai.onnx.ml"
 
@@ -59,22 +60,13 @@ def _require_expressible(encoding: Encoding) -> None:
             f"ONNX has no dates, and this model reads them from {listing(dates)}. Turn them into "
             "numbers or categories, or leave them out, and fit again."
         )
-    for column in encoding.columns:
-        if column.kind != "unused" and not column.name:
-            raise InputError(
-                "An ONNX input needs a name, and a column has none. Name it and refit."
-            )
-        if "" in column.levels and column.missing:
-            raise InputError(
-                f"Column {quote(column.name)} has both empty text and gaps, which ONNX cannot tell "
-                "apart. Make them the same and fit again."
-            )
+    if any(column.kind != "unused" and not column.name for column in encoding.columns):
+        raise InputError("An ONNX input needs a name, and a column has none. Name it and refit.")
 
 
 def _table_terms(graph: "_Graph", encoding: Encoding, weights: Floats) -> list[str]:
     """Rows by outputs: one term for each category, and up to two for all the numbers."""
     terms, numbers, columns, starts = [], [], [], []
-    second_axis = graph.constant(np.array([1], np.int64))
     for column, start in zip(encoding.columns, encoding.starts, strict=False):
         if column.kind == "category":
             terms.append(_category_term(graph, column, weights[start : start + column.size]))
@@ -84,12 +76,14 @@ def _table_terms(graph: "_Graph", encoding: Encoding, weights: Floats) -> list[s
                 values = graph.as_floats(graph.input(column.name, np.bool_))
             else:
                 values = graph.input(column.name, np.float64)
-            numbers.append(graph.node("Unsqueeze", values, second_axis))
+            numbers.append(values)
             columns.append(column)
             starts.append(start)
     if not numbers:
         return terms
-    matrix = graph.node("Concat", *numbers, axis=1)
+    second_axis = graph.constant(np.array([1], np.int64))
+    upright = [graph.node("Unsqueeze", values, second_axis) for values in numbers]
+    matrix = graph.node("Concat", *upright, axis=1)
     gaps = graph.node("IsNaN", matrix)
     fills = graph.constant(np.array([column.fill for column in columns], np.float64))
     filled = graph.node("Where", gaps, fills, matrix)
@@ -104,14 +98,22 @@ def _table_terms(graph: "_Graph", encoding: Encoding, weights: Floats) -> list[s
 
 def _category_term(graph: "_Graph", column: Column, weights: Floats) -> str:
     """Look up each cell's row of `weights`. An added row of zeros serves unseen levels."""
-    keys = [*column.levels, *[""] * (column.missing > 0)]
+    from taut.tables.text_column import GAPS
+
+    # A gap's row follows the levels'. If training met no gap, that is the row of zeros.
+    positions = dict.fromkeys(GAPS, len(column.levels))
+    positions |= {level: position for position, level in enumerate(column.levels)}
+    if len(column.levels) <= MAX_PADDED_LEVELS:
+        # Training strips cells, as in "WD " or "a, b", and this opset cannot.
+        forms = (" {}", "{} ", " {} ")
+        positions |= {form.format(key): row for key, row in positions.items() for form in forms}
     codes = graph.node(
         "LabelEncoder",
         graph.input(column.name, np.object_),
         domain=_ML,
-        keys_strings=keys,
-        values_int64s=range(len(keys)),
-        default_int64=len(keys),
+        keys_strings=list(positions),
+        values_int64s=list(positions.values()),
+        default_int64=len(weights),
     )
     return graph.node("Gather", graph.constant(np.pad(weights, ((0, 1), (0, 0)))), codes)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
+from unicodedata import east_asian_width
 
 from taut.arrays import Floats
 from taut.report import require_plotting
@@ -42,13 +43,9 @@ def alpha_axis(axes: "Axes", alphas: Floats, chosen: float) -> None:
     """Logarithmic, from the strongest penalty to the weakest, with a line at the chosen one."""
     from matplotlib.ticker import LogLocator, NullFormatter
 
-    positive = alphas[alphas > 0]
-    if len(positive) == len(alphas):
-        axes.set_xscale("log")
-        is_narrow = positive.max() < 100 * positive.min()
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,), numticks=8))
-    elif len(positive):
-        axes.set_xscale("symlog", linthresh=positive.min())
+    axes.set_xscale("log")
+    is_narrow = alphas.max() < 100 * alphas.min()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,), numticks=8))
     axes.xaxis.set_major_formatter(_tick)
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.invert_xaxis()
@@ -69,6 +66,10 @@ def legend(axes: "Axes", handles: Sequence["Artist"], labels: Sequence[str]) -> 
     )
     for text, label in zip(box.get_texts(), labels, strict=True):
         write(text, label)
+    # Long names are set smaller, so that the figure's edges do not cut them off.
+    room = 0.9 * axes.figure.bbox.width / box.get_window_extent().width
+    for text in box.get_texts():
+        text.set_fontsize(FONT_SIZE * min(room, 1))
 
 
 def write(text: "Text", content: str) -> None:
@@ -82,17 +83,14 @@ def write(text: "Text", content: str) -> None:
 def short(name: str, width: int = 30) -> str:
     """A name that fits in a picture. Its end is kept, since that is where levels differ."""
     require_plotting()
-    name = "".join(map(_drawable, printable(name)[: 10 * width]))
-    if not name.isascii():
-        from unicodedata import east_asian_width
-
-        if any(east_asian_width(character) == "W" for character in name):
-            width = width * 3 // 5
+    name = "".join(map(_drawable, printable(name)))
+    if any(east_asian_width(character) == "W" for character in name):
+        width = width * 3 // 5
     half = (width - 1) // 2
     return name if len(name) <= width else f"{name[:half]}…{name[-half:]}"
 
 
-def _tick(value: float, _position: int | None) -> str:
+def _tick(value: float, _position: float) -> str:
     return number(value, 6)
 
 

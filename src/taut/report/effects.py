@@ -68,9 +68,9 @@ def coefficients(model: Model, max_rows: int, max_outputs: int, width: int) -> C
         is_regression = model.task == "regression"
         headings = ["Coefficient" if is_regression else f"Coefficient for {headings[0]}"]
     left = [
-        (len(used) - len(shown), "smaller effect", ""),
-        (model.columns.size - len(used), "coefficient", " of 0"),
-        (len(fit.coef) - max_outputs, "further output", ""),
+        (len(used) - len(shown), "smaller effect"),
+        (model.columns.size - len(used), "zero coefficient"),
+        (len(fit.coef) - max_outputs, "further output"),
     ]
-    omitted = "; ".join(count(n, noun) + tail for n, noun, tail in left if n > 0)
+    omitted = "; ".join(count(n, noun) for n, noun in left if n > 0)
     return Coefficients(headings, rows, omitted and f"Not shown: {omitted}.")

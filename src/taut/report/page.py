@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from io import BytesIO
 
+import numpy as np
 from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
@@ -65,8 +66,8 @@ def _pictures(model: Model) -> tuple[list[Picture], list[str]]:
             "Largest effects",
             pictures.largest_effects,
             (
-                "The change that goes with one standard deviation more of a column, the others held "
-                "fixed. These are associations, not causes."
+                "The change that goes with one standard deviation more of a column, the others "
+                "held fixed. These are associations, not causes."
             ),
         ),
         _comparison(model),
@@ -79,8 +80,8 @@ def _pictures(model: Model) -> tuple[list[Picture], list[str]]:
             "Coefficient path",
             pictures.coefficient_path,
             (
-                f"How the effects grow as the penalty weakens, for up to {pictures.MAX_LINES} of them. "
-                "The dashed line is the chosen alpha."
+                f"How the effects grow as the penalty weakens, for up to {pictures.MAX_LINES} "
+                "of them. The dashed line is the chosen alpha."
             ),
         ),
         (
@@ -125,7 +126,8 @@ def _treatments(model: Model) -> list[tuple[str, str, str, str]]:
     encoding = model.columns.encoding
     if encoding is None:
         return []
-    used, rows = model.fit.coef.any(axis=0), []
+    used = np.abs(model.fit.coef).max(axis=0) > 0
+    rows: list[tuple[str, str, str, str]] = []
     # Columns with a note come first, so that they are seen however wide the table is.
     order = sorted(range(len(encoding.columns)), key=lambda j: not encoding.columns[j].note)
     for j in order[:MAX_ROWS]:

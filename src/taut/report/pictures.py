@@ -74,7 +74,7 @@ def cv_curve(estimator: Any) -> "Figure":
     model = _model(estimator)
     curve, alpha = model.fit.curve, model.fit.alpha
     if curve is None:
-        raise NothingToDrawError("Alpha was fixed, so there is no cross-validation curve.")
+        raise NothingToDrawError("There is no cross-validation curve, as no alpha was chosen.")
     figure, axes = new_figure(_ALPHA, f"held-out {error_name(model)}")
     with np.errstate(invalid="ignore", over="ignore"):
         low, mean, high = (as_error(model, curve.mean + k * curve.se) for k in (-1, 0, 1))
@@ -91,7 +91,7 @@ def coefficient_path(estimator: Any) -> "Figure":
     model = _model(estimator)
     path = model.fit.path
     if path is None:
-        raise NothingToDrawError("Alpha was fixed, so there is no coefficient path.")
+        raise NothingToDrawError("A single fit has no coefficient path.")
     if path.coefs is None:
         raise NothingToDrawError("The coefficient path was too large to keep.")
     spread = np.tile(model.fit.spread, len(model.fit.coef))
@@ -144,8 +144,8 @@ def calibration(estimator: Any) -> "Figure":
     found = _require_bins(model).diagnostics
     subject, share = "the predicted class", "share predicted correctly"
     if len(model.fit.coef) == 1:
-        subject = short(output_names(model)[0], 20)
-        share = f"share that are {subject}"
+        subject = _second_class(model)
+        share = f"share with {subject}"
     measure = "probability of" if model.has_probabilities else "score for"
     figure, axes = new_figure(f"{measure} {subject}", share)
     if model.has_probabilities:
@@ -206,8 +206,12 @@ def _effect_label(model: Model) -> str:
     if model.task == "regression":
         subject = short(output_names(model)[0], 20) if len(model.fit.coef) == 1 else "target"
     elif len(model.fit.coef) == 1:
-        subject += f" of {short(output_names(model)[0], 14)}"
+        subject += f" of {_second_class(model)}"
     return f"change in {subject}"
+
+
+def _second_class(model: Model) -> str:
+    return f"{short(model.target.name or 'y', 11)} = {short(output_names(model)[0], 11)}"
 
 
 def _term(model: Model, position: int) -> str:

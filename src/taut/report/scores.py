@@ -61,8 +61,8 @@ def caveat(model: Model) -> str:
             "on. Expect worse on new rows."
         )
     return (
-        "Held-out scores come from cross-validation: each row is predicted by a model that was "
-        "fitted without it. The same folds chose alpha, so they are slightly optimistic."
+        "In cross-validation each row is predicted by a model fitted without it. The same "
+        "folds chose alpha, so held-out scores are slightly optimistic."
     )
 
 

@@ -1,0 +1,228 @@
+"""The HTML report, its pictures and the notebook's table."""
+
+import subprocess
+import sys
+from base64 import b64decode
+from dataclasses import replace
+from html.parser import HTMLParser
+from io import BytesIO
+from xml.etree import ElementTree as ET
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from test_docs import run_examples
+
+import taut
+from taut.columns import Columns
+from taut.notebook import short_table
+from taut.report import pictures, write_report
+from taut.report.scores import scores
+
+matplotlib = pytest.importorskip("matplotlib")
+pytest.importorskip("jinja2")
+
+# Matplotlib reports a missing glyph or a collapsed layout as a warning.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+
+WITHOUT_PATH = ["Largest effects", "Residuals", "Convergence"]
+ALL = ["Largest effects", "Residuals", "Cross-validation", "Coefficient path", "Convergence"]
+AWKWARD = [
+    "<script>alert(1)</script>",
+    r"$\nosuch{$",
+    "_hidden",
+    "東京\U00013000\x1b[1m",
+    "w" * 500,
+]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.addresses, self.pictures, self.text = [], [], [], ""
+        self.size = len(html)
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        attributes = dict(attrs)
+        self.tags.append(tag)
+        self.addresses += [attributes[name] for name in ("src", "href") if name in attributes]
+        if tag == "img":
+            self.pictures.append(attributes["alt"])
+            assert ET.fromstring(b64decode(attributes["src"].split(",")[1])).tag.endswith("svg")
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture
+def report(tmp_path):
+    def written(model):
+        write_report(getattr(model, "model_", model), tmp_path / "report.html")
+        return Page((tmp_path / "report.html").read_text(encoding="utf-8"))
+
+    return written
+
+
+@pytest.fixture
+def lasso(example):
+    return taut.Regressor(penalty="lasso").fit(example.X, example.y)
+
+
+def altered(estimator, **fields):
+    return replace(estimator.model_, fit=replace(estimator.model_.fit, **fields))
+
+
+def test_a_loaded_model_gives_a_whole_page_that_fetches_nothing(example, report, tmp_path):
+    table = pl.DataFrame(example.X[:, :2], schema=["a", "b"]).with_columns(
+        tree=pl.Series(example.species), price=pl.Series([None, *example.y[1:].tolist()])
+    )
+    taut.Regressor(penalty="lasso").fit(table, "price").save(tmp_path / "model.taut")
+    settings = dict(dict.items(matplotlib.rcParams))
+    page = report(taut.load(tmp_path / "model.taut"))
+    assert dict(dict.items(matplotlib.rcParams)) == settings
+    assert page.pictures == ALL
+    assert all(address.startswith("data:image/svg+xml") for address in page.addresses)
+    assert not {"script", "link", "iframe"} & set(page.tags)
+    for text in ("Held-out RMSE", "199 held-out rows", "1 row without a target", "3 levels"):
+        assert text in page.text
+
+
+@pytest.mark.parametrize("parameters", [{"alpha": 0.1}, {"penalty": "none"}])
+def test_training_scores_are_not_called_held_out(example, report, parameters):
+    page = report(taut.Regressor(**parameters).fit(example.X, example.y))
+    assert page.pictures == WITHOUT_PATH
+    assert "Training RMSE" in page.text
+    assert "held-out" not in page.text.lower()
+
+
+def test_scores_are_those_of_predictions(example):
+    model = taut.Regressor(alpha=1.0).fit(example.X, example.y)
+    rmse, explained, _ = scores(model.model_)
+    assert rmse.value == f"{np.std(model.predict(example.X) - example.y):.4g}"
+    assert explained.value == f"{model.score(example.X, example.y):.1%}"
+
+
+def test_held_out_accuracy_is_that_of_the_folds(example):
+    X, y, folds = example.X, example.species, np.arange(200) % 4
+    model = taut.Classifier(alpha=[0.3, 0.2], cv=folds).fit(X, y)
+    fixed = taut.Classifier(alpha=model.alpha_)
+    right = [fixed.fit(X[folds != k], y[folds != k]).score(X[k::4], y[k::4]) for k in range(4)]
+    accuracy = scores(model.model_)[0]
+    assert (accuracy.name, accuracy.value) == ("Held-out accuracy", f"{np.mean(right):.1%}")
+
+
+def test_a_sample_is_called_one(lasso, report):
+    assert "a sample of 200 held-out rows" in report(replace(lasso.model_, rows=10**6)).text
+
+
+@pytest.mark.parametrize(
+    ("loss", "title"), [("logistic", "Calibration"), ("squared", "Scores and outcomes")]
+)
+def test_many_classes(example, report, loss, title):
+    y = np.argsort(np.argsort(example.y)) % 200 // 17
+    page = report(taut.Classifier(loss=loss, alpha=[1, 0.1]).fit(example.X, y))
+    assert page.pictures == [title if name == "Residuals" else name for name in ALL]
+    assert "2 further outputs" in page.text
+
+
+@pytest.mark.parametrize("unit", [1e-119, 1e119])
+def test_several_targets_in_extreme_units(example, report, unit):
+    y = unit * np.column_stack([example.y, example.X[:, 3]])
+    page = report(taut.Regressor(fit_intercept=False).fit(example.X, y))
+    assert page.pictures == ALL
+    assert "of the first target" in page.text
+    assert "(intercept)" not in page.text
+
+
+def test_a_constant_target_and_too_few_rows(example, report):
+    page = report(taut.Regressor(penalty="lasso").fit(example.X[:6], np.ones(6)))
+    assert page.pictures == ["Cross-validation", "Convergence"]
+    assert "Every coefficient is 0" in page.text
+    assert "too few rows" in page.text
+
+
+def test_a_dropped_path_and_a_failure_to_converge_are_stated(lasso, report):
+    result = replace(lasso.result_, converged=False, gap=np.inf)
+    page = report(altered(lasso, path=replace(lasso.path_, coefs=None), result=result))
+    assert "too large to keep" in page.text
+    assert "did not converge" in page.text
+
+
+def test_a_million_columns_make_a_small_page(lasso, report):
+    coef = np.random.default_rng(0).normal(size=(1, 10**6))
+    model = altered(lasso, coef=coef, spread=np.ones(10**6), path=None, curve=None)
+    model = replace(model, columns=Columns(10**6))
+    page = report(model)
+    assert page.size < 600_000
+    assert "999,000 smaller effects" in page.text
+    assert f"x{np.abs(coef).argmax()}" in page.text
+    assert Page(short_table(model)).tags.count("tr") < 25
+
+
+def test_names_and_labels_stay_text(example, report):
+    table = pl.DataFrame(example.X, schema=AWKWARD)
+    y = pl.Series("<i>$a$</i>", np.where(example.labels, "_<u>$^$\n", "<img src=x>"))
+    model = taut.Classifier(alpha=[1, 0.1]).fit(table, y)
+    for page in (report(model), Page(model._repr_html_())):
+        assert not {"script", "i", "u"} & set(page.tags)
+        assert "x" not in page.addresses
+        assert "\x1b" not in page.text
+        assert all(name in page.text for name in [*AWKWARD[:3], "東京", y.name])
+    figure = pictures.coefficient_path(model)
+    assert set(AWKWARD[:3]) <= {text.get_text() for text in figure.legends[0].get_texts()}
+    figure.savefig(BytesIO(), format="png")
+    assert figure.legends[0].get_window_extent().width < figure.bbox.width
+
+
+def test_effects_do_not_depend_on_units(example):
+    X = example.X * [1e6, 1, 1, 1, 1e-6]
+    model = taut.Regressor(alpha=0.01).fit(X, example.y)
+    (axes,) = pictures.largest_effects(model, limit=3).axes
+    assert [text.get_text() for text in axes.texts] == ["x0", "x1", "x4"]
+    expected = (model.coef_ * X.std(axis=0))[[0, 1, 4]]
+    assert_allclose([bar.get_width() for bar in axes.patches], expected)
+
+
+def test_the_curve_and_the_path_show_the_fitted_values(example, lasso):
+    curve, chosen, _ = pictures.cv_curve(lasso).axes[0].lines
+    assert_allclose(curve.get_ydata(), np.sqrt(2 * lasso.cv_.mean))
+    assert list(chosen.get_xdata()) == [lasso.alpha_]
+    first = pictures.coefficient_path(lasso).axes[0].lines[0]
+    assert_allclose(first.get_ydata(), lasso.path_.coefs.toarray()[:, 0] * example.X[:, 0].std())
+
+
+def test_a_picture_that_cannot_be_drawn_says_why(lasso):
+    with pytest.raises(taut.InputError, match="Call fit first"):
+        pictures.cv_curve(taut.Regressor())
+    with pytest.raises(pictures.NothingToDrawError, match="draw its residuals"):
+        pictures.calibration(lasso)
+    with pytest.raises(taut.InputError, match="at least 1"):
+        pictures.largest_effects(lasso, limit=0)
+
+
+@pytest.mark.parametrize("module", ["matplotlib", "jinja2"])
+def test_a_missing_extra_is_named(lasso, report, monkeypatch, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    for attempt in (report, pictures.cv_curve):
+        with pytest.raises(taut.InputError, match=rf"{module}.*taut\[plot\]"):
+            attempt(lasso)
+
+
+def test_imports_need_no_extra_and_never_load_pyplot():
+    code = (
+        "import sys, taut.export, taut.notebook, taut.report.pictures\n"
+        "print({'matplotlib', 'jinja2', 'onnx'} & set(sys.modules))\n"
+        "import taut.report.page\n"
+        "print('matplotlib.pyplot' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["set()", "False"]
+
+
+def test_the_documented_examples_write_a_page_and_a_picture(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples("docs/report.md")
+    assert Page((tmp_path / "diabetes.html").read_text(encoding="utf-8")).pictures == ALL
+    assert (tmp_path / "effects.png").read_bytes().startswith(b"\x89PNG")
