@@ -11,8 +11,11 @@ from taut.tables.text_column import GAPS, SPACES, TextColumn
 _MOST_ROWS, _MOST_CELLS = 2_000, 100_000
 
 
-def settled(table: Table, separator: str | None) -> Table:
-    """Columns that still disagree, or that show their hand only later, each go their own way."""
+def settled(table: Table, separator: str) -> Table:
+    """Columns that still disagree, or that show their hand only later, each go their own way.
+
+    A file without a separator is treated as one with commas, where a point is the rule.
+    """
     top = table.frame.head(min(_MOST_ROWS, max(2, _MOST_CELLS // table.frame.width)))
     columns = [column for column in top if column.dtype == pl.String]
     if not columns:
@@ -20,8 +23,7 @@ def settled(table: Table, separator: str | None) -> Table:
     cells = pl.concat(columns, rechunk=True).str.strip_chars(SPACES)
     if table.date_order is None:
         table = replace(table, date_order=_date_order(cells))
-    # In a workbook or a Parquet file, text cells say nothing about true numbers.
-    if table.decimal is None and separator is not None:
+    if table.decimal is None:
         if separator != ";" and not cells.str.contains("[0-9],[0-9]").any():
             return table
         sample = cells.to_frame("cell").with_columns(column=pl.int_range(pl.len()) // top.height)

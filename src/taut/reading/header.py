@@ -44,9 +44,7 @@ class Top:
             return 0
         # Small numbers are the names of columns that have none, and common as values.
         keys = {key_of(name) for name in expected if not (name.isdecimal() and len(name) < 4)}
-        return len(
-            keys.intersection(key_of(cell) for cell in self.rows[row] if cell[:1].isprintable())
-        )
+        return len(keys.intersection(key_of(cell) for cell in self.rows[row]))
 
     def _starts_table(self, row: int) -> bool:
         """Whether this is a row of words over numbers, with nothing like a row of data above it."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from taut.arrays import Integers
+from taut.arrays import Booleans, Integers
 from taut.errors import InputError
 from taut.reading.grid import Grid
 from taut.reading.header import Top
@@ -34,8 +34,9 @@ def table_in(
     if options.header:
         width = max(k for k, cell in enumerate(header, start=1) if tidy(cell) or k == 1)
     else:
-        header, width = [""] * len(header), 1
-    width = _checked_width(grid, first, filled, width)
+        header, wanted = [""] * len(header), set(expected)
+        width = max(k for k in range(1, grid.widths[first] + 1) if k == 1 or str(k) in wanted)
+    width = _checked_width(grid, first, filled, width, options.header)
 
     rows = np.arange(start, filled[-1] + 1)
     is_row = (grid.widths[rows] > 0) | (width == 1) if keep_empty_rows else grid.is_filled[rows]
@@ -65,23 +66,21 @@ def _first_row(grid: Grid, options: Options, expected: Sequence[str], notes: lis
     return int(top.positions[row])
 
 
-def _checked_width(grid: Grid, first: int, filled: Integers, named: int) -> int:
+def _checked_width(grid: Grid, first: int, filled: Integers, named: int, header: bool) -> int:
     """How many columns the table has, given that no row may have lost or gained a cell."""
     widths, declared, width = grid.widths[filled], int(grid.widths[first]), named
     is_bad = np.zeros(len(filled), bool)
     for position in range(named, grid.cells.width):
         has_value = _has_value(grid.cells.to_series(position))[filled]
         # Past the last name, a few cells have been pushed there; many are a column without a name.
-        is_column = named == 1 or grid.separator is None or has_value.mean() > 0.5
+        is_column = not header or grid.separator is None or has_value.mean() > 0.5
         if position >= declared or not is_column:
             is_bad |= has_value
         elif has_value.any():
             width = position + 1
     is_bad |= widths < width
-    is_long = widths > max(declared, np.median(widths))
-    if is_long.any() and not _has_value(grid.cells.to_series(width - 1))[filled].all():
-        # Its extra cell is empty, but so may a last cell be that was pushed out of its column.
-        is_bad |= is_long
+    # Even an empty extra cell may be a last one that was pushed out of its column.
+    is_bad |= widths > max(declared, np.median(widths))
     if is_bad.any():
         row = int(filled[is_bad.argmax()])
         advice = "Put a cell that holds the separator in quotes, and check --separator."
@@ -95,7 +94,7 @@ def _checked_width(grid: Grid, first: int, filled: Integers, named: int) -> int:
     return width
 
 
-def _has_value(cells: pl.Series) -> np.typing.NDArray[np.bool_]:
+def _has_value(cells: pl.Series) -> Booleans:
     return cells.str.contains(r"\S").fill_null(False).to_numpy()
 
 

@@ -14,11 +14,12 @@ def escaped(separator: str) -> str:
     return f"\\x{ord(separator):02x}"
 
 
-def field_pattern(separator: str, several_lines: bool = True) -> str:
-    """A quote opens a cell only if another closes it; any other quote is text."""
+def _fields(separator: str, several_lines: bool) -> tuple[str, str]:
+    """Patterns for a cell: one that closes a quote if it opens with it, and one that need not."""
+    s, spaces = escaped(separator), "" if separator == " " else " *"
     quoted = _QUOTED if several_lines else _QUOTED.replace('[^"]', '[^"\\n]')
-    spaces = "" if separator == " " else " *"
-    return f"(?:{spaces}{quoted}{spaces}|[^{escaped(separator)}\\n]*)"
+    quoted = spaces + quoted + spaces
+    return f'(?:{quoted}|{spaces}(?:[^" {s}\\n][^{s}\\n]*)?)', f"(?:{quoted}|[^{s}\\n]*)"
 
 
 def records_of(text: str, separator: str) -> pl.Series:
@@ -36,8 +37,9 @@ def records_of(text: str, separator: str) -> pl.Series:
     # If every line has all its cells, a quote that seems to run over several is a stray one.
     counts = lines.filter(lines != "").str.count_matches(separator, literal=True)
     is_rectangle = counts.n_unique() == 1 and counts[0] > 0
-    field = field_pattern(separator, several_lines=not is_rectangle)
-    records = whole.str.extract_all(f"(?:{field}{s})*?{field}\\n")[0].str.strip_suffix("\n")
+    closed, field = _fields(separator, several_lines=not is_rectangle)
+    record = f"(?:{closed}{s})*{closed}\\n|(?:{field}{s})*{field}\\n"
+    records = whole.str.extract_all(record)[0].str.strip_suffix("\n")
     assert isinstance(records, pl.Series)
     if is_rectangle and separator == "\t" and not lines.str.contains(f'^ *"|{s} +"').any():
         # Tab-separated files often know nothing of quoting, and this one breaks its rules.
@@ -80,7 +82,7 @@ def find_separator(text: str, header: bool) -> str:
     best = max(present, key=shares.__getitem__, default=",")
     if shares.get(best, 0) > 0.5 or (lines and best in lines[0]):
         return best
-    cells = [line.split() for line in lines]
+    cells = [re.findall('"[^"]*"|[^ ]+', line) for line in lines]
     is_aligned = len(cells) > 1 and len({len(row) for row in cells}) == 1 and len(cells[0]) > 1
     if is_aligned and 2 * sum(bool(re.fullmatch("[-+.0-9eE]+", c)) for c in cells[1]) > len(
         cells[1]

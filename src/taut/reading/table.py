@@ -59,13 +59,16 @@ def _read(
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or b"\0" in content[:1000]):
         table = read_parquet(name, content, expected)
     else:
-        read = read_sheet if content.startswith(b"PK\x03\x04") else read_delimited
-        grid = read(name, content, options, notes)
+        if content.startswith(b"PK\x03\x04"):
+            grid = read_sheet(name, content, options, expected, notes)
+        else:
+            grid = read_delimited(name, content, options, notes)
         table = table_in(grid, options, expected, keep_empty_rows, notes)
     if grid is None or grid.separator is None or len(content) > LARGEST_CELL:
         _check_cell_sizes(table)
-    table = replace(table, decimal=options.decimal, date_order=options.date_order)
-    table = settled(table, grid.separator if grid else None)
+    decimal = options.decimal or (grid.decimal if grid else None)
+    table = replace(table, decimal=decimal, date_order=options.date_order)
+    table = settled(table, grid.separator if grid and grid.separator else ",")
     if table.decimal == "," and options.decimal is None:
         notes.append(f"{name}: numbers have decimal commas (see --decimal).")
     return without_totals(table, notes) if grid else table

@@ -9,6 +9,7 @@ import polars as pl
 from taut.errors import InputError
 from taut.tables import cells
 from taut.tables.table import Table
+from taut.text import quote
 
 _TOTAL = r"(?i)^ *(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt|totale|totaal):? *$"
 _MEAN = r"(?i)^ *(?:average|mean|avg):? *$"
@@ -16,18 +17,20 @@ _MOST_COLUMNS = 30
 
 
 def without_totals(table: Table, notes: list[str]) -> Table:
-    """A last row is left out if the arithmetic shows it to be a total; a doubtful one is refused."""
+    """A last row is left out if arithmetic shows it to be a total; a doubtful one is refused."""
     while len(table) > 2 and _ends_in_summary(table):
         notes.append(f"{table.locate(len(table) - 1)}: left out, as it sums up the rows above it.")
         table = replace(table, frame=table.frame[:-1])
-    first = table.frame.to_series(0)
-    rows = first.str.contains(_TOTAL).arg_true()
-    # A word that recurs is a level, unless it is "subtotal".
-    if len(rows) and len(table) > 2 and (len(rows) == 1 or "sub" in first[rows[0]].lower()):
-        raise InputError(
-            f"{table.locate(rows[0])} looks like a row of totals. Remove it; or, if it is data, "
-            "give its first cell another name."
-        )
+    last = table.frame[-1, :_MOST_COLUMNS].row(0)
+    for position in (k for k, cell in enumerate(last) if k == 0 or re.match(_TOTAL, cell or "")):
+        labels = table.frame.to_series(position)
+        rows = labels.str.contains(_TOTAL).arg_true()
+        # A word that recurs is a level, unless it is "subtotal".
+        if len(rows) and len(table) > 2 and (len(rows) == 1 or "sub" in labels[rows[0]].lower()):
+            raise InputError(
+                f"{table.locate(rows[0])} looks like a row of totals. Remove it; or, if it is "
+                f"data, write something else for {quote(labels[rows[0]])}."
+            )
     return table
 
 

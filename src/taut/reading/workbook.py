@@ -4,6 +4,8 @@ import io
 import re
 import zipfile
 import zlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import polars as pl
@@ -11,44 +13,71 @@ import polars as pl
 from taut.errors import InputError
 from taut.reading.grid import Grid
 from taut.reading.limits import check_expansion
+from taut.reading.names import key_of
 from taut.reading.options import Options
+from taut.tables import number_text
 from taut.text import listing, quote, suggestion
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader
 
 _MOST_CELLS = 200_000_000
 
 
-def read_sheet(name: str, content: bytes, options: Options, notes: list[str]) -> Grid:
+def read_sheet(
+    name: str, content: bytes, options: Options, expected: Sequence[str], notes: list[str]
+) -> Grid:
     import fastexcel
 
     try:
         _check_size(name, content)
         book = fastexcel.read_excel(content)
         sheets = book.sheet_names
-        for sheet in sheets if options.sheet is None else [_named(name, sheets, options.sheet)]:
-            # As text, so that no cell is lost for having another type than its neighbours.
-            loaded = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
-            if loaded.width and loaded.visible == "visible":
-                break
-        text = loaded.to_polars()
-        numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
+        if options.sheet is not None:
+            sheet = _named(name, sheets, options.sheet)
+        elif len(sheets) == 1:
+            sheet = sheets[0]
+        else:
+            sheet = max(sheets, key=lambda sheet: _promise(book, sheet, expected))
+            notes.append(f"{name}: read sheet {quote(sheet)} of {listing(sheets)} (see --sheet).")
+        cells = _cells(book, sheet)
+        if cells.is_empty():
+            raise InputError(f"{name}, sheet {quote(sheet)} is empty.")
+        has_commas = options.decimal == "," or (options.decimal is None and _has_commas(cells))
+        if has_commas:
+            cells = _with_commas(cells, _load(book, sheet, "boolean"))
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
         raise InputError(
             f"{name} is a zip file, but not an xlsx workbook that can be read. Unpack it, or save "
             "it again as xlsx or CSV."
         ) from None
-    if text.is_empty():
-        raise InputError(f"{name}, sheet {quote(sheet)} is empty.")
-    if options.sheet is None and len(sheets) > 1:
-        notes.append(f"{name}: read sheet {quote(sheet)} of {listing(sheets)} (see --sheet).")
-    skipped = min(options.skip_rows or 0, text.height)
-    cells = pl.DataFrame(
-        [_exact(a, b, options.decimal) for a, b in zip(text, numbers, strict=True)]
-    )[skipped:]
+    skipped = min(options.skip_rows or 0, cells.height)
+    cells = cells[skipped:]
     filled = cells.select(pl.any_horizontal(pl.all().str.contains(r"\S")).fill_null(False))
-    lines = skipped + 1 + np.arange(cells.height)
-    place = f"{name}, sheet {quote(sheet)}, row"
-    widths = np.full(cells.height, cells.width)
-    return Grid(cells, lines, widths, filled.to_series().to_numpy(), name, place, None)
+    return Grid(
+        cells,
+        lines=skipped + 1 + np.arange(cells.height),
+        widths=np.full(cells.height, cells.width),
+        is_filled=filled.to_series().to_numpy(),
+        name=name,
+        place=f"{name}, sheet {quote(sheet)}, row",
+        separator=None,
+        decimal="," if has_commas else None,
+    )
+
+
+def _load(
+    book: "ExcelReader", sheet: str, kind: Literal["string", "float", "boolean"]
+) -> pl.DataFrame:
+    """Every cell as one type, so that none is lost for differing from its neighbours."""
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+
+
+def _promise(book: "ExcelReader", sheet: str, expected: Sequence[str]) -> tuple[bool, int, bool]:
+    """Greatest for a visible sheet that has the expected names, or at least two columns."""
+    top = book.load_sheet(sheet, header_row=None, n_rows=60, dtypes="string")
+    keys = {key_of(cell) for column in top.to_polars() for cell in column if cell}
+    return top.visible == "visible", len(keys & set(map(key_of, expected))), top.width > 1
 
 
 def _named(name: str, sheets: list[str], wanted: str) -> str:
@@ -56,22 +85,37 @@ def _named(name: str, sheets: list[str], wanted: str) -> str:
         return wanted
     if wanted.isdecimal() and 1 <= int(wanted) <= len(sheets):
         return sheets[int(wanted) - 1]
-    raise InputError(
-        f"{name} has no sheet {quote(wanted)}. It has {listing(sheets)}.{suggestion(wanted, sheets)}"
+    hint = suggestion(wanted, sheets)
+    raise InputError(f"{name} has no sheet {quote(wanted)}. It has {listing(sheets)}.{hint}")
+
+
+def _cells(book: "ExcelReader", sheet: str) -> pl.DataFrame:
+    columns = []
+    for text, numbers in zip(
+        _load(book, sheet, "string"), _load(book, sheet, "float"), strict=True
+    ):
+        # fastexcel rounds a number to nine decimals when it spells it.
+        was_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+        exact = numbers.cast(pl.String).zip_with(was_rounded, text)
+        # A time of day comes dated at the start of Excel's calendar.
+        columns.append(exact.str.strip_prefix("1899-12-31 "))
+    return pl.DataFrame(columns)
+
+
+def _has_commas(cells: pl.DataFrame) -> bool:
+    """Whether numbers that were typed as text have decimal commas, and never thousands commas."""
+    text = pl.concat(cells.get_columns())
+    text = text.filter(text.str.contains("[0-9],[0-9]")).str.strip_chars()
+    votes = number_text.evidence(text, number_text.bare(text), one_column=False)
+    return votes[","] > 0 and votes["."] == 0
+
+
+def _with_commas(cells: pl.DataFrame, truths: pl.DataFrame) -> pl.DataFrame:
+    """True numbers spelt like the typed ones. Only a true number can be read as a boolean."""
+    return cells.with_columns(
+        text.str.replace(".", ",", literal=True).zip_with(truth.is_not_null(), text)
+        for text, truth in zip(cells, truths, strict=True)
     )
-
-
-def _exact(text: pl.Series, numbers: pl.Series, decimal: str | None) -> pl.Series:
-    """fastexcel rounds a number to nine decimals when it spells it; this restores the rest."""
-    text, numbers = text.cast(pl.String), numbers.cast(pl.Float64)
-    was_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    text = numbers.cast(pl.String).zip_with(was_rounded, text)
-    if decimal == ",":
-        # The option is about cells typed as text: a true number's point is always a decimal one.
-        is_number = (text == numbers.cast(pl.String)) | text.str.contains(r"^-?0\.[0-9]+$")
-        text = text.str.replace(".", ",", literal=True).zip_with(is_number.fill_null(False), text)
-    # A time of day comes dated at the start of Excel's calendar.
-    return text.str.strip_prefix("1899-12-31 ")
 
 
 def _check_size(name: str, content: bytes) -> None:

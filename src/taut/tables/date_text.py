@@ -101,8 +101,8 @@ def assemble(parts: pl.DataFrame, order: Order) -> pl.Series:
     swap = pl.col("either_order") & pl.lit(order == "mdy")
     day = pl.when(swap).then("month").otherwise("day")
     month = pl.when(swap).then("day").otherwise("month")
-    hour = pl.when(pl.col("half").is_null()).then(field("hour"))
-    hour = hour.otherwise(field("hour") % 12 + 12 * (pl.col("half") == "p").cast(pl.Int64))
+    from_half = field("hour") % 12 + 12 * (pl.col("half") == "p").cast(pl.Int64)
+    hour = pl.coalesce(from_half, field("hour"))
     text = pl.format(
         "{}-{}-{} {}:{}:{}", "year", month, day, hour, field("minute"), field("second")
     )

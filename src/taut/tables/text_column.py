@@ -47,6 +47,7 @@ class TextColumn:
         self.table, self.name, self.series = table, name, series
         self.written = series.unique().drop_nulls()
         self.cells = self.written.str.strip_chars(SPACES).str.normalize("NFC")
+        self.cells = self.cells.str.replace_all("\u00a0", " ", literal=True)
 
     @cached_property
     def _is_value(self) -> pl.Series:
@@ -98,8 +99,9 @@ class TextColumn:
         if currencies.drop_nulls().n_unique() > 1:
             usual = currencies.drop_nulls().mode().sort()[0]
             self.refuse(currencies != usual, f"an amount in {usual}", "Use one currency.")
-        if numbers.is_infinite().any():
-            self.refuse(numbers.is_infinite(), "a finite number", CORRECT)
+        is_infinite = numbers.is_infinite() | self.digits.str.contains("(?i)^[+-]?inf(?:inity)?$")
+        if is_infinite.any():
+            self.refuse(is_infinite, "a finite number", CORRECT)
         return self.complete(numbers, "a number", advice)
 
     def _decimal_mark(self) -> number_text.Mark:
@@ -113,7 +115,7 @@ class TextColumn:
         unsure = number_text.is_ambiguous(self.digits, mark)
         if unsure.any():
             word, other = ("point", ",") if mark == "." else ("comma", ".")
-            advice = f"Give --decimal '{mark}' if it marks decimals, or --decimal '{other}' if thousands."
+            advice = f"Give --decimal '{mark}' if it marks decimals, or '{other}' if thousands."
             advice = advice if self.table.is_file else "Convert the column to numbers."
             self.refuse(unsure, f"a number whose {word} has one meaning", advice)
 
