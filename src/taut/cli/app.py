@@ -1,23 +1,19 @@
-"""The commands' options, and how faults reach the user.
+"""The commands and their options.
 
 The work is imported only once a command runs, so that `--help` is instant.
 """
 
-import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from taut import __version__
+from taut.cli import flags
+from taut.cli.messages import plain_messages
 from taut.errors import InputError
-from taut.text import printable, quote
-
-INPUT_FAULT = 2
+from taut.text import quote
 
 app = typer.Typer(
     add_completion=False,
@@ -26,10 +22,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-DataFile = Annotated[Path, Argument(metavar="DATA", help="A CSV file with a header line.")]
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -44,18 +36,27 @@ def main(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Fit, tune and use ridge, lasso and elastic-net models."""
+    """Fit, tune and use ridge, lasso and elastic-net models.
+
+    \b
+    Examples:
+      taut fit houses.csv --target price -o price.taut --report price.html
+      taut predict price.taut new.csv -o predictions.csv
+    """
 
 
 @app.command()
 def fit(
-    data: DataFile,
-    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    data: flags.DataFiles,
+    target: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column to predict; not needed for libsvm.")
+    ] = None,
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="MODEL", help="By default, a new file in this folder."),
     ] = None,
-    as_json: AsJson = False,
+    as_json: flags.AsJson = False,
+    report: flags.Report = None,
     task: Annotated[
         str | None,
         Option(
@@ -84,22 +85,37 @@ def fit(
         bool, Option("--no-standardize", help="Penalise columns in their own units.")
     ] = False,
     drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
+    categorical: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Columns that are categories, such as codes.")
+    ] = None,
     weight: Annotated[str | None, Option(metavar="COLUMN", help="Row weights.")] = None,
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Rows that share a value are held out together.")
     ] = None,
+    file_format: flags.Format = None,
+    separator: flags.Separator = None,
+    encoding: flags.Encoding = None,
+    no_header: flags.NoHeader = False,
+    skip_rows: flags.SkipRows = None,
+    sheet: flags.Sheet = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
 ) -> None:
     """Fit a model, save it and print its summary.
 
     \b
     Examples:
       taut fit houses.csv --target price --penalty lasso -o price.taut
-      taut fit visits.csv --target outcome --group patient --drop id
+      taut fit houses.xlsx --target price --categorical zip --report price.html
+      taut fit 2023.csv 2024.csv --target outcome --group patient --drop id
+      taut fit train.libsvm.gz --json
     """
-    with _plain_messages():
-        from taut.cli import commands
+    with plain_messages():
+        from taut.cli import commands, sources
 
-        dropped = [name.strip() for names in drop or () for name in names.split(",")]
+        reading = sources.reading_options(
+            separator, encoding, no_header, skip_rows, sheet, decimal, date_order
+        )
         options = {
             "loss": loss,
             "penalty": penalty,
@@ -108,63 +124,111 @@ def fit(
             "rule": rule,
             "standardize": False if no_standardize else "auto",
         }
-        roles = commands.Roles(target, weight, group, [name for name in dropped if name])
-        commands.fit(data, roles, task, options, output, as_json)
+        roles = sources.Roles(target, weight, group, drop or [], categorical or [])
+        source = sources.Source(data, reading, file_format)
+        commands.fit(source, roles, task, options, output, report, as_json)
 
 
 @app.command()
 def predict(
-    model: ModelFile,
-    data: DataFile,
+    model: flags.ModelFile,
+    data: flags.DataFiles,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="By default, standard output.")
     ] = None,
+    file_format: flags.Format = None,
+    separator: flags.Separator = None,
+    encoding: flags.Encoding = None,
+    no_header: flags.NoHeader = False,
+    skip_rows: flags.SkipRows = None,
+    sheet: flags.Sheet = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    index_base: flags.IndexBase = None,
 ) -> None:
-    """Write a CSV line of predictions for each row.
+    """Write a CSV line of predictions for each row, in order.
 
     \b
-    Example:
+    Examples:
       taut predict price.taut new.csv -o predictions.csv
+      head new.csv | taut predict price.taut -
     """
-    with _plain_messages():
-        from taut.cli import commands
+    with plain_messages():
+        from taut.cli import commands, sources
 
-        commands.predict(model, data, output)
+        reading = sources.reading_options(
+            separator, encoding, no_header, skip_rows, sheet, decimal, date_order
+        )
+        commands.predict(model, sources.Source(data, reading, file_format, index_base), output)
 
 
 @app.command()
 def score(
-    model: ModelFile,
-    data: DataFile,
+    model: flags.ModelFile,
+    data: flags.DataFiles,
     target: Annotated[
         str | None, Option(metavar="COLUMN", help="By default, the column that was fitted.")
     ] = None,
-    as_json: AsJson = False,
+    as_json: flags.AsJson = False,
+    file_format: flags.Format = None,
+    separator: flags.Separator = None,
+    encoding: flags.Encoding = None,
+    no_header: flags.NoHeader = False,
+    skip_rows: flags.SkipRows = None,
+    sheet: flags.Sheet = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    index_base: flags.IndexBase = None,
 ) -> None:
     """Print rmse and r2, or accuracy and log_loss.
 
     \b
-    Example:
+    Examples:
       taut score price.taut held-out.csv
+      taut score price.taut sold.parquet --target sale_price --json
     """
-    with _plain_messages():
-        from taut.cli import commands
+    with plain_messages():
+        from taut.cli import commands, sources
 
-        commands.score(model, data, target, as_json)
+        reading = sources.reading_options(
+            separator, encoding, no_header, skip_rows, sheet, decimal, date_order
+        )
+        source = sources.Source(data, reading, file_format, index_base)
+        commands.score(model, source, target, as_json)
 
 
 @app.command()
-def show(model: ModelFile, as_json: AsJson = False) -> None:
+def show(
+    model: flags.ModelFile, as_json: flags.AsJson = False, report: flags.Report = None
+) -> None:
     """Print the summary of a saved model.
 
     \b
-    Example:
+    Examples:
       taut show price.taut --json
+      taut show price.taut --report price.html
     """
-    with _plain_messages():
+    with plain_messages():
         from taut.cli import commands
 
-        commands.show(model, as_json)
+        commands.show(model, report, as_json)
+
+
+@app.command()
+def export(
+    model: flags.ModelFile,
+    output: Annotated[Path, Argument(metavar="FILE.onnx", help="The file to write.")],
+) -> None:
+    """Write a model as ONNX, to predict without taut.
+
+    \b
+    Example:
+      taut export price.taut price.onnx
+    """
+    with plain_messages():
+        from taut.cli import commands
+
+        commands.export(model, output)
 
 
 def _parse_alpha(text: str) -> str | float | list[float]:
@@ -176,30 +240,3 @@ def _parse_alpha(text: str) -> str | float | list[float]:
         raise InputError(
             f"--alpha must be cv, a number, or numbers with commas between; got {quote(text)}."
         ) from None
-
-
-@contextmanager
-def _plain_messages() -> Iterator[None]:
-    """One line for each warning, and one line and status 2 for a fault in the input."""
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _say("Warning", str(message))
-        try:
-            yield
-        except InputError as error:
-            _fail(str(error))
-        except BrokenPipeError:
-            # The reader has had enough, as `head` does; Typer ends quietly.
-            raise
-        except OSError as error:
-            _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-        except MemoryError:
-            _fail("There is not enough memory for this. Use fewer rows or columns.")
-
-
-def _say(kind: str, message: str) -> None:
-    print(f"{kind}: {printable(message)}", file=sys.stderr)
-
-
-def _fail(message: str) -> NoReturn:
-    _say("Error", message)
-    raise typer.Exit(INPUT_FAULT)

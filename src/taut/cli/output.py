@@ -1,4 +1,4 @@
-"""Results go to standard output or a file; notes go to standard error."""
+"""Results, which go to standard output or a file."""
 
 import json
 import sys
@@ -10,31 +10,34 @@ import numpy as np
 import polars as pl
 
 from taut.arrays import Floats
-from taut.errors import InputError
+from taut.cli.messages import say
 from taut.files import write_atomically
 from taut.model import Model, class_probabilities, predicted_codes
+from taut.summary import description, notes, summary
 from taut.text import printable
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def note(message: str) -> None:
-    print(message, file=sys.stderr)
-
-
 def print_json(value: dict[str, Any]) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+    print(json.dumps(value, indent=2, allow_nan=False), flush=True)
 
 
-def require_writable(output: Path, *inputs: Path) -> None:
-    """Refuse before the work what would fail, or destroy an input, after it."""
-    name = printable(str(output))
-    if output.is_dir():
-        raise InputError(f"{name} is a folder. Give -o the name of a file.")
-    if not output.parent.is_dir():
-        raise InputError(f"{name} cannot be written, as its folder does not exist. Create it.")
-    if output.is_file() and any(file.exists() and output.samefile(file) for file in inputs):
-        raise InputError(f"{name} is also an input, and would be lost. Give -o another name.")
+def print_model(model: Model, as_json: bool) -> None:
+    if not as_json:
+        print(summary(model), flush=True)
+        return
+    print_json(description(model))
+    for line in notes(model):
+        say(line)
+
+
+def print_scores(scores: dict[str, float | None], as_json: bool) -> None:
+    if as_json:
+        print_json(scores)
+        return
+    for name, value in scores.items():
+        print(f"{name:<10}{'undefined' if value is None else format(value, '.6g')}", flush=True)
 
 
 def write_predictions(model: Model, eta: Floats, output: Path | None) -> None:

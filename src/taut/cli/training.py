@@ -1,0 +1,110 @@
+"""From the files of `taut fit` to what the one `fit` takes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from taut import fitting
+from taut.cli.messages import note
+from taut.cli.sources import Roles, Source
+from taut.cli.targets import read_target
+from taut.errors import InputError
+from taut.model import Model
+from taut.parameters import LOSSES, Parameters, Task
+from taut.tables import cells
+from taut.tables.table import Table, require_columns
+from taut.text import listing, quote
+
+
+@dataclass(frozen=True)
+class Request:
+    """`stated_task` is that of --task, and `options` are the model's parameters."""
+
+    stated_task: Task | None
+    options: dict[str, Any]
+
+    def parameters(self, task: Task) -> Parameters:
+        return Parameters(**self.options | {"loss": self.options["loss"] or LOSSES[task][0]})
+
+    def check(self) -> None:
+        """A mistyped option should not wait for a large file to be read."""
+        either: Task = "classification" if self.options["loss"] else "regression"
+        task = self.stated_task or either
+        self.parameters(task).settings(task)
+
+    def target(self, table: Table, name: str) -> tuple[Task, pl.Series]:
+        task, y = read_target(table, name, self.stated_task)
+        if self.stated_task is None and task == "regression" and self.options["loss"] == "logistic":
+            return read_target(table, name, "classification")
+        return task, y
+
+
+def fit_table(source: Source, roles: Roles, request: Request) -> Model:
+    special = [name for name in (roles.target, roles.weight, roles.group) if name is not None]
+    listed = [name for name in (*roles.dropped, *roles.categorical) if "," not in name]
+    table = source.table([*special, *listed])
+    if roles.target is None:
+        raise InputError(
+            f"Name the column to predict with --target. {table.name} has {listing(table.columns)}."
+        )
+    dropped, categorical = _names(roles.dropped, table), _names(roles.categorical, table)
+    require_columns([*special, *dropped, *categorical], table.columns, table.name)
+    if roles.target in (roles.weight, roles.group, *dropped):
+        raise InputError(
+            f"Column {quote(roles.target)} is the target, so it cannot also be given to "
+            "--drop, --weight or --group."
+        )
+    others = {*special, *dropped}
+    inputs = [name for name in table.columns if name not in others]
+    if not inputs:
+        raise InputError(f"{table.name} has no column left to predict {quote(roles.target)} from.")
+
+    table = replace(table, categorical=frozenset(categorical))
+    task, y = request.target(table, roles.target)
+    weights = groups = None
+    if roles.weight is not None:
+        weights = cells.as_numbers(table, roles.weight)
+        is_bad = y.is_not_null() & (weights < 0).fill_null(True)
+        _refuse_any(table, is_bad, roles.weight, "a weight of 0 or more", "0 leaves a row out.")
+    if roles.group is not None:
+        groups = cells.as_text(table, roles.group)
+        is_bad = y.is_not_null() & groups.is_null()
+        _refuse_any(table, is_bad, roles.group, "a group", "Fill it in or remove the row.")
+    y = y.rename(roles.target)
+    return fitting.fit(task, request.parameters(task), table.select(inputs), y, weights, groups)
+
+
+def fit_libsvm(source: Source, roles: Roles, request: Request) -> Model:
+    if roles.weight or roles.group or roles.dropped or roles.categorical:
+        raise InputError(
+            "A libsvm file has no named columns, so --drop, --categorical, --weight and --group "
+            "do not apply to it."
+        )
+    if roles.target is not None:
+        note("--target is not needed: a libsvm file's target is the first number of each line.")
+    examples = source.examples()
+    base, width = examples.extent()
+    X, _ = examples.matrix(base, width)
+    labels = examples.label_table()
+    task, y = request.target(labels, labels.columns[0])
+    left_out = y.null_count()
+    if left_out == len(y):
+        raise InputError(f"{labels.name} has no labels. Each line must start with its target.")
+    if left_out:
+        X = X[np.flatnonzero(y.is_not_null().to_numpy())]
+    model = fitting.fit(task, request.parameters(task), X, y.drop_nulls().to_numpy())
+    return replace(model, columns=replace(model.columns, index_base=base), left_out=left_out)
+
+
+def _names(items: list[str], table: Table) -> list[str]:
+    """A comma separates names, unless it is part of one that was given by itself."""
+    known = set(table.columns)
+    parts = ([item] if item in known else map(str.strip, item.split(",")) for item in items)
+    return [name for names in parts for name in names if name]
+
+
+def _refuse_any(table: Table, is_bad: pl.Series, column: str, needed: str, advice: str) -> None:
+    if is_bad.any():
+        table.refuse(column, is_bad.arg_true()[0], needed, advice)
