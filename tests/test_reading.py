@@ -100,6 +100,7 @@ def test_resavings_give_the_same_table(read, kind, expected):
         ("", "is empty"),
         ("\n,,\n", "is empty"),
         ("a,b\n", "no rows"),
+        ("^a$,b\n1,2\n", "line 1: .*Rename"),
         ("a,a\n1,2\n", "2 columns are named 'a'"),
         (PLAIN + "Old, Town,1,2\n", "line 5: 4 cells, but line 1 has 3"),
         (PLAIN + "Total,2850\n", "line 5: 2 cells"),
@@ -156,6 +157,10 @@ def test_bad_options_are_named(read, options):
         read(PLAIN, **options)
 
 
+def test_a_short_utf8_file_is_not_taken_for_cp1252(read):
+    assert read("a,b\n½,0\n€5,1\n")[0].frame["a"].to_list() == ["½", "€5"]
+
+
 def test_options_overrule(read):
     text = "a:b\n1:2\nжизнь:x\n1.234:01/02/2024\n".encode("koi8-r")
     options = {"separator": ":", "skip_rows": 2, "decimal": ",", "date_order": "mdy"}
@@ -204,6 +209,8 @@ def test_rows_of_gaps_are_kept_on_request(read):
 
 
 def test_names(read):
+    assert read("Title\nx\n1\n2\n", expected=["x"])[0].columns == ["x"]
+    assert read("*,b\n1,2\n2,3\n4,4\n")[0].columns == ["*", "b"]
     assert read(" Sale  PRICE ,x\n1,2\n", expected=["sale price"])[0].columns == ["sale price", "x"]
     assert read("x,X\n1,2\n", expected=["X"])[0].columns == ["x", "X"]
     assert read("a,,c\n1,2,3\n")[0].columns == ["a", "2", "c"]

@@ -53,9 +53,11 @@ def text_of(name: str, content: bytes, encoding: str | None, notes: list[str]) -
         from charset_normalizer import from_bytes
 
         # Tables are far from prose, so none is turned down for looking untidy.
-        match = from_bytes(
+        matches = from_bytes(
             content, cp_isolation=list(_ENCODINGS), threshold=100, preemptive_behaviour=False
-        ).best()
+        )
+        # Any UTF-8 also passes as cp1252, which may score better on a few symbols.
+        match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
         if match is None:
             raise InputError(f"{name} is not UTF-8, UTF-16 or cp1252 text. {advice}")
         text = str(match)

@@ -33,7 +33,8 @@ class Top:
         first = is_wide.index(True)
         matches = [self._matches(row, expected) for row in range(len(self.rows))]
         best = max(range(len(self.rows)), key=lambda row: (matches[row], is_wide[row]))
-        if matches[best] and (best <= first or self._starts_table(best) or matches[best] > 1):
+        is_plausible = best <= first or self._starts_table(best) or self._precedes_numbers(best)
+        if matches[best] > 1 or (matches[best] and is_plausible):
             # A title may be just the name of a column.
             is_title = best < first and self._filled[best] == 1 and self._starts_table(first)
             return first if is_title else best
@@ -59,6 +60,10 @@ class Top:
         # Pairs such as "Exported,2024-05-01" above a gap.
         is_set_off = self.positions[row] > self.positions[row - 1] + 1
         return bool(is_set_off and max(self._filled[:row]) <= 2)
+
+    def _precedes_numbers(self, row: int) -> bool:
+        """Whether the first numbers of the file are in the next row."""
+        return next(filter(self._has_numbers, range(len(self.rows))), None) == row + 1
 
     def _has_numbers(self, row: int) -> bool:
         return any(map(_QUANTITY.fullmatch, self.rows[row]))

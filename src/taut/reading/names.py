@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from taut.errors import InputError
+from taut.tables.cells import check_name
 from taut.text import quote
 
 
@@ -31,6 +32,8 @@ def column_names(where: str, header: Sequence[str], expected: Sequence[str]) -> 
             absent.get(key, name) if times[key] == 1 and name not in known else name
             for name, key in zip(names, keys, strict=True)
         ]
+    for name in names:
+        check_name(where, name)
     name, repeats = Counter(names).most_common(1)[0]
     if repeats > 1:
         raise InputError(

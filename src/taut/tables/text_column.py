@@ -27,14 +27,15 @@ CORRECT = "Correct it, or leave the cell empty."
 
 def plain_numbers(table: Table, text: pl.Series) -> pl.Series | None:
     """The numbers, if each cell is null or written as a program would write it."""
+    if table.decimal == ",":
+        if text.str.contains(".", literal=True).any():
+            return None
+        text = text.str.replace(",", ".", literal=True)
     if text.head(8).cast(pl.Float64, strict=False).null_count() > text.head(8).null_count():
         return None
     numbers = text.cast(pl.Float64, strict=False)
-    if np.isfinite(numbers.to_numpy()).sum() < len(text) - text.null_count():
-        return None
-    if table.decimal == "," and text.str.contains(".", literal=True).any():
-        return None
-    return numbers
+    is_complete = np.isfinite(numbers.to_numpy()).sum() == len(text) - text.null_count()
+    return numbers if is_complete else None
 
 
 class TextColumn:
