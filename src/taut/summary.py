@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from taut.model import Model
-from taut.text import count, listing, printable, quote, shorten
+from taut.text import count, listing, number, printable, quote, shorten
 
 MAX_COLUMNS = 25
 MAX_OUTPUTS = 6
@@ -130,8 +130,10 @@ def _error(model: Model, loss: float, standard_error: float | None = None) -> st
         outputs = len(model.fit.coef)
         name, value = "RMSE", math.sqrt(2 * max(loss, 0) / outputs)
         slope = 1 / (outputs * value) if value else 0.0
-    spread = "" if standard_error is None else f" (standard error {slope * standard_error:.2g})"
-    return f"{name} {value:.4g}{spread}"
+    spread = (
+        "" if standard_error is None else f" (standard error {number(slope * standard_error, 2)})"
+    )
+    return f"{name} {number(value)}{spread}"
 
 
 def _coefficient_table(model: Model) -> list[str]:

@@ -29,6 +29,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else ending}"
 
 
+def number(value: float, digits: int = 4) -> str:
+    """Whole amounts, such as prices, are written out."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:z.{digits}g}"
+
+
 def suggestion(word: object, known: Iterable[str]) -> str:
     """A sentence to append to a message, if `word` looks like a slip for a known one."""
     by_lower_case = {name.lower(): name for name in known}

@@ -152,7 +152,7 @@ class TestWithoutGramMatrices:
         weights = np.random.default_rng(1).integers(0, 4, len(y))
         shared = {"penalty": "ridge", "fit_intercept": fit_intercept}
         path = path_of(kind, X, y, alphas=[10, 1, 0.3, 0.1], sample_weight=weights, **shared)
-        assert proposers[0]._by_rows == (shape[0] < shape[1])
+        assert bool(proposers[0]._by_rows) == (shape[0] < shape[1])
         assert not mended
         Reference(kind, X, y, weights=weights, **shared).check_path(path, [0, 3])
 

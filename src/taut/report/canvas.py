@@ -7,8 +7,7 @@ from unicodedata import east_asian_width
 
 from taut.arrays import Floats
 from taut.report import require_plotting
-from taut.report.effects import number
-from taut.text import printable
+from taut.text import number, printable
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

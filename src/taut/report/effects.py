@@ -6,7 +6,7 @@ import numpy as np
 
 from taut.arrays import Floats, Integers
 from taut.model import Model
-from taut.text import count, printable, shorten
+from taut.text import count, number, printable, shorten
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,6 @@ def output_names(model: Model) -> list[str]:
     if classes is None:
         return [model.target.name or "y"] if outputs == 1 else [f"y{k}" for k in range(outputs)]
     return [str(label) for label in classes.tolist()][-outputs:]
-
-
-def number(value: float, digits: int = 4) -> str:
-    """Whole amounts, such as prices, are written out."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:z.{digits}g}"
 
 
 def coefficients(model: Model, max_rows: int, max_outputs: int, width: int) -> Coefficients:

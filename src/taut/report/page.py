@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from taut import __version__, summary
 from taut.model import Model
 from taut.report import pictures
-from taut.report.effects import coefficients, number
+from taut.report.effects import coefficients
 from taut.report.scores import caveat, diagnosed_rows, scores
-from taut.text import count, printable, shorten
+from taut.text import count, number, printable, shorten
 
 MAX_ROWS = 1000
 OPEN_ROWS = 20

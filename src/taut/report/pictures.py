@@ -20,8 +20,9 @@ from taut.report.canvas import (
     short,
     write,
 )
-from taut.report.effects import effects, largest, number, output_names
+from taut.report.effects import effects, largest, output_names
 from taut.report.scores import as_error, chosen_position, error_name
+from taut.text import number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,8 +6,7 @@ import numpy as np
 
 from taut.arrays import Floats
 from taut.model import Model
-from taut.report.effects import number
-from taut.text import count
+from taut.text import count, number
 
 
 @dataclass(frozen=True)

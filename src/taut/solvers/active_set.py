@@ -3,9 +3,9 @@
 import numpy as np
 
 from taut import parallel
-from taut.arrays import Floats
+from taut.arrays import Floats, Integers
 from taut.penalties import ElasticNet
-from taut.solvers.active_set_kernel import SOLVED, run_rounds
+from taut.solvers.active_set_kernel import SOLVED, follow_path, run_rounds
 from taut.solvers.base import Limits
 from taut.solvers.certificate import ROUNDING
 
@@ -65,19 +65,47 @@ class ActiveSet:
         while state[1] < rounds:
             parallel.stop_if_cancelled()
             until = int(min(state[1] + per_call, rounds))
-            arrays = self.hessian, terms, self.w, self._factor, self._order, state, self._scratch
-            if run_rounds(*arrays, until) == SOLVED:
+            if run_rounds(*self._arrays, until) == SOLVED:
                 break
         return int(state[1])
 
     def solve_least_squares(
         self, slope: Floats, size: float, penalty: ElasticNet, limits: Limits
-    ) -> int:
-        """For squared loss the quadratic is the objective. `size` is that of the targets."""
-        l1 = penalty.l1[0]
-        slack = (ROUNDING / 2 * size) * self._spread + 1e-300
-        slack += min(limits.tol, limits.violation) * 1e-3 * l1
-        return self.minimise(0.0, slope, l1, penalty.l2[0], slack, limits.max_iter)
+    ) -> tuple[Floats, Integers]:
+        """The model and the rounds at each of `penalty`'s alphas. `size` is that of the targets.
+
+        For squared loss the quadratic is the objective.
+        """
+        l1s, l2s = penalty.l1.reshape(-1, len(self.w)), penalty.l2.reshape(-1, len(self.w))
+        slacks = (
+            (ROUNDING / 2 * size) * self._spread
+            + 1e-300
+            + min(limits.tol, limits.violation) * 1e-3 * l1s
+        )
+        W, steps = np.empty(l1s.shape), np.empty(len(l1s), np.intp)
+        # A small lasso keeps its factor throughout, and each alpha takes less time than a call.
+        by_call = 1 if penalty.l1_ratio == 1 and len(self.w) <= 256 else len(W)
+        for i in range(by_call):
+            steps[i] = self.minimise(0.0, slope, l1s[i], l2s[i], slacks[i], limits.max_iter)
+            W[i] = self.w
+        for start in range(by_call, len(W), 100):
+            some = slice(start, start + 100)
+            follow_path(
+                *self._arrays, limits.max_iter, l1s[some], slacks[some], W[some], steps[some]
+            )
+        return W, steps
+
+    @property
+    def _arrays(self) -> tuple[Floats, Floats, Floats, Floats, Integers, Integers, Floats]:
+        return (
+            self.hessian,
+            self._terms,
+            self.w,
+            self._factor,
+            self._order,
+            self._state,
+            self._scratch,
+        )
 
     def _refactor(self, l2: Floats) -> None:
         # The smallest effects are the likeliest to leave, and the last rows the cheapest to drop.

@@ -181,3 +181,29 @@ def run_rounds(
         state[0] = _solve_on_signs(L, order, count, w, signs, scratch)
         state[1] += 1
         previous = worst if count == old and state[0] == old else np.inf
+
+
+@kernel
+def follow_path(
+    H: Floats,
+    terms: Floats,
+    w: Floats,
+    L: Floats,
+    order: Integers,
+    state: Integers,
+    scratch: Floats,
+    rounds: int,
+    l1s: Floats,
+    slacks: Floats,
+    W: Floats,
+    steps: Integers,
+) -> None:
+    """`run_rounds` for each row of `l1s` and `slacks` in turn."""
+    for i in range(len(W)):
+        for j in range(len(w)):
+            terms[2, j], terms[5, j] = l1s[i, j], slacks[i, j]
+        state[1] = 0
+        run_rounds(H, terms, w, L, order, state, scratch, rounds)
+        steps[i] = state[1]
+        for j in range(len(w)):
+            W[i, j] = w[j]

@@ -18,7 +18,7 @@ from taut.solvers.base import Limits, PathSolver, allowance
 from taut.solvers.each_output import EachOutput
 from taut.solvers.lanczos import Lanczos
 from taut.solvers.smooth_path import DirectPath, NewtonPath, Proposer, RotatedProposer
-from taut.solvers.spectral import ColumnSpectrum, RowSpectrum
+from taut.solvers.spectral import IN_PLACE_ORDERS, ColumnSpectrum, RowSpectrum
 from taut.solvers.unpenalised import Unpenalised, can_factor
 
 
@@ -83,8 +83,9 @@ class Job:
         rows, columns = self.matrix.shape
         if self.l1_ratio != 0 or columns <= max(rows, 200):
             return False
-        # An eigendecomposition takes five squares, and the allocator holds on to the folds' too.
-        copies = min(6 * self.fits, 9) if self.one_at_a_time else 3 + 0.7 * self.fits
+        # Squares for an eigendecomposition, and for what the allocator holds on to from the folds.
+        alone = (4 if rows in IN_PLACE_ORDERS else 6) + 3 * (self.fits > 1)
+        copies = alone if self.one_at_a_time else 3 + 0.7 * self.fits
         return rows <= 200 or self._affords(rows, products.kernel_cost(self.matrix), copies)
 
     def _affords(self, order: int, cost: float, copies: float) -> bool:

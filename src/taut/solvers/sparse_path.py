@@ -23,14 +23,14 @@ _NEAR = 0.96
 
 def _with_stepping_stones(start: float, alphas: Floats) -> tuple[Floats, Booleans]:
     """`alphas` with others filled into the long steps, and which were asked for."""
-    route: list[float] = []
-    for alpha in alphas:
-        above = min(route[-1], start) if route else start
-        if alpha < _LONGEST_STEP * above:
-            count = int(min(np.log(alpha / above) / np.log(_LONGEST_STEP), 60))
-            route.extend(np.geomspace(above, alpha, count + 2)[1:-1])
-        route.append(alpha)
-    return np.array(route), np.isin(route, alphas)
+    above = np.minimum(np.append(start, alphas[:-1]), start)
+    route = [alphas]
+    for high, low in np.column_stack([above, alphas])[alphas < _LONGEST_STEP * above]:
+        count = int(min(np.log(low / high) / np.log(_LONGEST_STEP), 60))
+        route.append(np.geomspace(high, low, count + 2)[1:-1])
+    merged = np.concatenate(route)
+    order = np.argsort(-merged, kind="stable")
+    return merged[order], order < len(alphas)
 
 
 class GramPath:
@@ -52,18 +52,12 @@ class GramPath:
     def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
         objective, scaling = self.objective, self.objective.scaling
         route, wanted = _with_stepping_stones(self._alpha, alphas)
-        W, steps = np.empty((len(route), *objective.start.shape)), np.empty(len(route), np.intp)
-        slope, size = (
-            objective.slope[0],
-            float(magnitude(objective.start, scaling, objective.null_value)),
+        size = float(magnitude(objective.start, scaling, objective.null_value))
+        W, steps = self._active.solve_least_squares(
+            objective.slope[0], size, self._penalty.at(route), limits
         )
-        for i, alpha in enumerate(route):
-            steps[i] = self._active.solve_least_squares(
-                slope, size, self._penalty.at(alpha), limits
-            )
-            W[i] = self._active.w
         self._alpha = min(self._alpha, route[-1])
-        at = objective.evaluate(W[wanted])
+        at = objective.evaluate(W[wanted, None])
         proof = certify(at, self._penalty.at(alphas), scaling, objective.null_value, limits)
         yield Solutions(
             alphas,
@@ -149,7 +143,7 @@ class WorkingSetPath:
             if done < count and not len(violators):
                 self._exact = True
                 self._rebuild()
-            elif done == count and len(working.columns) > 1500 + 1.3 * np.count_nonzero(at.w[-1]):
+            elif done == count and len(working.columns) > 1000 + 1.3 * np.count_nonzero(at.w[-1]):
                 self._rebuild()
             route, wanted = route[done:], wanted[done:]
 
@@ -161,7 +155,8 @@ class WorkingSetPath:
 
     def _plan(self, alphas: Floats, missed: Integers) -> tuple[int, Integers]:
         """How many of `alphas` to solve before the next pass, and the columns to add for them."""
-        room = max(len(self._working.columns), 250)
+        size = len(self._working.columns)
+        room = max(min(size, 700), size // 4, 250)
         count = len(alphas)
         while True:
             alpha = alphas[count - 1]

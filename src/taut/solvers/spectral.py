@@ -1,9 +1,9 @@
 """Ridge at every alpha from one eigendecomposition: of the columns' Gram matrix, or the rows'."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import cho_solve, eigh
 
 from taut import parallel
 from taut.arrays import Floats
@@ -14,6 +14,9 @@ from taut.objectives.rows import RowObjective
 
 # An eigenvalue this small beside the largest is rounding error.
 _NEGLIGIBLE = 1e-15
+# SciPy's eigendecomposition takes two squares fewer than NumPy's, but holds the interpreter: too
+# long for Ctrl-C above these orders, and to the cost of folds in other threads below them.
+IN_PLACE_ORDERS = range(1500, 3000)
 
 
 class ColumnSpectrum:
@@ -81,7 +84,9 @@ class RowSpectrum:
     @cached_property
     def eigen(self) -> tuple[Floats, Floats]:
         """Ascending values, with those that are rounding error at zero, and their vectors."""
-        values, vectors = parallel.factorise(np.linalg.eigh, self._kernel)
+        in_place = partial(eigh, overwrite_a=True, check_finite=False, driver="evd")
+        routine = in_place if len(self._kernel) in IN_PLACE_ORDERS else np.linalg.eigh
+        values, vectors = parallel.factorise(routine, self._kernel.T)
         self._kernel = np.empty((0, 0))
         return np.where(values > _NEGLIGIBLE * values[-1], values, 0.0), vectors
 

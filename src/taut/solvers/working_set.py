@@ -122,8 +122,8 @@ class WorkingSet:
         size = float(magnitude(self._part.start, self._part.scaling, whole.null_value))
         slope = whole.at_start.gradient[0, self.columns]
         slope[0] -= whole.start[0, 0]
-        steps = gram.active.solve_least_squares(slope, size, penalty, limits)
-        return gram.active.w[None].copy(), steps
+        w, steps = gram.active.solve_least_squares(slope, size, penalty, limits)
+        return w, int(steps[0])
 
     @property
     def _coordinates(self) -> int:
@@ -182,10 +182,10 @@ class SummedWorkingSet:
     def solve(self, penalty: ElasticNet, limits: Limits) -> tuple[Floats, int]:
         whole = self._whole
         size = float(magnitude(whole.start, whole.scaling, whole.null_value))
-        steps = self._active.solve_least_squares(
+        w, steps = self._active.solve_least_squares(
             whole.slope[0, self.columns], size, penalty, limits
         )
-        return self._active.w[None].copy(), steps
+        return w, int(steps[0])
 
     def evaluate_whole(self, W: Floats) -> Evaluation:
         full = np.zeros((len(W), *self._whole.start.shape))
