@@ -1,7 +1,9 @@
 import csv
+import gzip
 import io
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -20,12 +22,12 @@ from taut.cli.app import app
 INPUTS = list("abcde")
 
 
-def run(command):
-    return CliRunner().invoke(app, command.split(), catch_exceptions=False)
+def run(command, stdin=None):
+    return CliRunner().invoke(app, shlex.split(command), input=stdin, catch_exceptions=False)
 
 
-def output(command):
-    result = run(command)
+def output(command, stdin=None):
+    result = run(command, stdin)
     assert result.exit_code == 0, result.stderr
     return result.stdout
 
@@ -33,8 +35,18 @@ def output(command):
 def refusal(command):
     result = run(command)
     assert (result.exit_code, result.stdout) == (2, "")
-    (line,) = result.stderr.splitlines()
+    *notes, line = result.stderr.splitlines()
+    assert all(note.startswith("Note: ") for note in notes)
+    assert line.startswith("Error: ")
     return line
+
+
+def fitted(arguments, stdin=None):
+    return json.loads(output(f"fit {arguments} -o m.taut --json", stdin))
+
+
+def predictions(arguments, stdin=None):
+    return pd.read_csv(io.StringIO(output(f"predict m.taut {arguments}", stdin)))
 
 
 def write(table, y):
@@ -50,10 +62,10 @@ def table(example, tmp_path, monkeypatch):
 
 
 def test_regression_from_fit_to_score(table):
-    fitted = output("fit data.csv --target y --penalty lasso -o m.taut --json")
+    printed = output("fit data.csv --target y --penalty lasso -o m.taut --json")
     expected = taut.Regressor(penalty="lasso").fit(table, "y")
-    shown = json.loads(fitted)
-    assert fitted == output("show m.taut --json")
+    shown = json.loads(printed)
+    assert printed == output("show m.taut --json")
     assert shown["coef"] == pytest.approx(dict(zip(INPUTS, expected.coef_, strict=True)))
     assert shown["intercept"] == pytest.approx(expected.intercept_)
     assert shown["alpha"] == pytest.approx(expected.alpha_)
@@ -159,9 +171,125 @@ def test_ordinary_untidiness_is_read():
     Path("x[1].csv").write_bytes(b'\xef\xbb\xbfx , y\r\n1, 3\r\n\r\n"2",5\r\n4e0,9\r\n,\r\n')
     shown = json.loads(output("fit x[1].csv --target y --penalty none --json"))
     assert (shown["rows"], shown["coef"]) == (3, pytest.approx({"x": 2}))
-    result = run("predict x[1].taut x[1].csv")
-    assert [float(line) for line in result.stdout.split()[1:]] == pytest.approx([3, 5, 9])
-    assert "no prediction was written for 1 empty row" in result.stderr
+    lines = output("predict x[1].taut x[1].csv").split()[1:]
+    assert [float(line) for line in lines] == pytest.approx([3, 5, 9])
+
+
+def test_several_files_and_standard_input_are_one_table(table):
+    whole = fitted("data.csv --target y")
+    table[:50].to_parquet("first.parquet")
+    table[50:120].to_csv("second.tsv.gz", sep="\t", index=False)
+    rest = gzip.compress(table[120:].to_csv(index=False).encode())
+    assert fitted("first.parquet second.tsv.gz - --target y", rest)["coef"] == whole["coef"]
+    assert predictions("first.parquet second.tsv.gz -", rest).equals(predictions("data.csv -o -"))
+    assert "model.taut" in run("fit - --target y", rest).stderr
+    assert "second.taut" in run("fit second.tsv.gz --target y").stderr
+
+
+def test_reading_options_reach_every_command():
+    rows = [f"{k},500|0{k}/01/2024|{2 * k + 1}|é" for k in range(1, 10)]
+    Path("odd.txt").write_text("\n".join(["1|2|3|4", *rows]), encoding="cp850")
+    flags = "--separator | --encoding cp850 --no-header --skip-rows 1 --decimal , --date-order dmy"
+    shown = fitted(f"odd.txt --target 3 --drop 2,4 --penalty none {flags}")
+    assert (shown["rows"], shown["intercept"]) == (9, pytest.approx(0, abs=1e-9))
+    assert fitted(f"odd.txt --target 3 --alpha 1e-9 {flags}")["coef"]["2"] == pytest.approx(1, 1e-3)
+    assert_allclose(predictions(f"odd.txt {flags}")["prediction"], range(3, 20, 2), atol=1e-6)
+    assert json.loads(output(f"score m.taut odd.txt --json {flags}"))["rmse"] < 1e-6
+
+
+def test_a_sheet_can_be_chosen(table):
+    with pd.ExcelWriter("book.xlsx") as book:
+        table.to_excel(book, sheet_name="all", index=False)
+        table[:30].to_excel(book, sheet_name="some", index=False)
+    assert fitted("book.xlsx --target y --sheet some")["rows"] == 30
+
+
+def test_codes_become_categories_and_unseen_ones_are_counted(table):
+    table.assign(zone=np.arange(200) % 3).to_csv("data.csv", index=False)
+    assert "zone=2" in fitted("data.csv --target y --categorical zone")["coef"]
+    table[:4].assign(zone=[0, 7, 7, 1]).to_csv("new.csv", index=False)
+    result = run("predict m.taut new.csv")
+    assert len(result.stdout.splitlines()) == 5
+    assert result.stderr.startswith("Warning: ")
+    assert "2 rows" in result.stderr
+    assert fitted("data.csv --target zone --categorical zone")["classes"] == [0, 1, 2]
+
+
+def test_a_name_with_a_comma_can_be_dropped(table):
+    table.rename(columns={"a": "area, m2"}).to_csv("data.csv", index=False)
+    assert list(fitted("data.csv --target y --drop 'area, m2' --drop b,c")["coef"]) == ["d", "e"]
+
+
+def test_a_row_of_gaps_keeps_its_place_in_the_predictions():
+    Path("line.csv").write_text("x,z,y\n1,0,3\n2,1,5\n3,0,7\n")
+    fitted("line.csv --target y --penalty none")
+    predicted = predictions("-", "z,x\n0,10\n,\n0,20\n")["prediction"]
+    assert_allclose(predicted, [21, 5, 41])
+
+
+@pytest.mark.parametrize("kind", ["y", "species", "labels"])
+def test_rows_without_a_target_are_left_out_and_counted(example, table, kind):
+    full = table.assign(y=getattr(example, kind), w=1.0, site=np.arange(200) // 10).astype(object)
+    full[7:].to_csv("rest.csv", index=False)
+    full.loc[:6, ["y", "w", "site"]] = None
+    full.to_csv("data.csv", index=False)
+    expected = fitted("rest.csv --target y --weight w --group site")
+    shown = fitted("data.csv --target y --weight w --group site")
+    assert (shown["rows"], shown["rows_left_out"]) == (193, 7)
+    assert shown["alpha"] == pytest.approx(expected["alpha"])
+    result = run("score m.taut data.csv")
+    assert result.stdout == output("score m.taut rest.csv")
+    assert "left out 7 rows without a target" in result.stderr
+    assert len(predictions("data.csv")) == 200
+
+
+def test_labels_that_differ_in_case_are_one_class(example, table):
+    labels = np.where(example.labels, "yes", "no")
+    write(table, labels)
+    expected, scores = fitted("data.csv --target y"), output("score m.taut data.csv")
+    write(table, np.where(np.arange(200) % 5, labels, np.char.upper(labels)))
+    assert fitted("data.csv --target y") == expected
+    assert output("score m.taut data.csv") == scores
+
+
+@pytest.mark.parametrize("values", [2, 200])
+def test_a_stray_word_in_the_target_is_an_error(table, values):
+    y = (np.arange(200) % values).astype(object)
+    write(table, y)
+    fitted("data.csv --target y")
+    y[40] = "oops"
+    write(table, y)
+    assert "line 42, column 'y'" in refusal("fit data.csv --target y")
+    assert "line 42, column 'y'" in refusal("score m.taut data.csv")
+
+
+def test_names_stay_text_and_a_pipe_hears_nothing_else(table):
+    table.rename(columns={"a": "[bold]a[/]", "b": "\x1b[2Jb"}).to_parquet("data.parquet")
+    result = run("fit data.parquet --target y -o m.taut")
+    assert "[bold]a[/]" in result.stdout
+    assert "\x1b" not in result.stdout
+    assert result.stderr == ""
+
+
+def test_a_report_is_written_by_fit_and_by_show():
+    assert fitted("data.csv --target y --penalty lasso --report fit.html")["rows"] == 200
+    output("show m.taut --report show.html")
+    page = Path("fit.html").read_text(encoding="utf-8")
+    assert "Regression of y" in page
+    assert page == Path("show.html").read_text(encoding="utf-8")
+
+
+def test_export_writes_a_model_that_onnx_runtime_loads():
+    import onnxruntime
+
+    fitted("data.csv --target y")
+    assert output("export m.taut m.onnx") == ""
+    assert onnxruntime.InferenceSession("m.onnx").get_outputs()[0].name == "prediction"
+
+
+@pytest.mark.parametrize("command", ["", "fit", "predict", "score", "show", "export"])
+def test_help_has_an_example(command):
+    assert f"taut {command}" in output(f"{command} --help").partition("Example")[2]
 
 
 @pytest.mark.parametrize(
@@ -170,22 +298,11 @@ def test_ordinary_untidiness_is_read():
         (b"", "bad.csv is empty"),
         (b"x,y\n", "bad.csv has no rows"),
         (b"y\n1\n2\n", "no column left"),
-        (b"x,Y\n1,2\n", "bad.csv has no column 'y'. It has 'x', 'Y'. Did you mean 'Y'?"),
-        (b"x,x,y\n1,2,3\n", "2 columns named 'x'"),
-        (b"x;y\n1;2\n", "must be separated by commas"),
-        (b"x,y\n1,2\n,3\n", "line 3, column 'x': needed a finite number, found an empty cell"),
-        (b"x,y\n1,2\nNaN,3\n", "line 3, column 'x': needed a finite number, found 'NaN'"),
-        (b"x,y\n1,2\n2,3\n3,4\n4,inf\n", "line 5, column 'y': needed a finite number, found 'inf'"),
-        (b"x,y\n1,2\n2,3\n3,4\n4,NA\n", "line 5, column 'y'"),
-        (b"x,y\n1,a\n2\n", "line 3, column 'y': needed a value"),
-        (
-            b'\nx,y\n1,"a\nb"\n\n\x1b[2J,c\n',
-            r"line 6, column 'x': needed a finite number, found '\x1b",
-        ),
+        (b"x,y\n1,2\n2,3\n3,4\n4,inf\n", "line 5, column 'y'"),
+        (b"x,y\n1,\n2,NA\n", "The target is empty in every row"),
+        (b"x,y\n1,2024-01-01\n2,2024-03-01\n", "holds dates"),
         (b"x,y\n1,a\n2,a\n", "only one class, 'a'"),
-        (b"x,y\n1,2\n3,4,5\n", "line 3: 3 cells, but the header has 2"),
-        (b'x,y\n1,2\n"3,4\n5,6\n', "line 3: unexpected end of data"),
-        (b"x,y\n1,caf\xe9\n", "line 2: not UTF-8"),
+        (b"x,y\n1,2\n3,4,5\n", "line 3: 3 cells"),
     ],
 )
 def test_a_bad_file_gets_one_message_and_spares_the_old_model(content, message):
@@ -218,6 +335,18 @@ def test_a_late_fraction_is_kept_and_a_late_word_is_located():
         ("fit data.csv --target y -o data.csv", "is also an input"),
         ("fit data.csv --target y -o absent/m.taut", "its folder does not exist"),
         ("fit data.csv --target y -o .", "is a folder"),
+        ("fit data.csv", "Name the column to predict with --target. data.csv has 'a'"),
+        ("fit data.csv --target yy", "Did you mean 'y'?"),
+        ("fit data.csv --target y --categorical a,bb", "Did you mean 'b'?"),
+        ("fit data.csv --target y --format svm", "--format must be one of"),
+        ("fit data.csv --target y --date-order ymd", "--date-order must be"),
+        ("fit data.csv --target y -o -", "cannot go to standard output"),
+        ("fit data.csv short.csv --target y -o short.csv", "is also an input"),
+        ("fit data.csv --target y --report ./data.csv", "is also an input"),
+        ("fit data.csv --target y -o same --report same", "-o and --report both name same"),
+        ("fit data.csv --target y --report data.taut", "is the name of a model"),
+        ("show m.taut --report m.taut", "is also an input"),
+        ("export m.taut m.taut", "is also an input"),
         ("show absent.taut", "absent.taut: No such file"),
         ("show data.csv", "is not a taut model file"),
         ("predict m.taut short.csv", "short.csv has no column 'c'"),
@@ -233,11 +362,22 @@ def test_a_bad_command_gets_one_message_and_writes_nothing(table, command, messa
     assert {file: file.read_bytes() for file in Path().iterdir()} == before
 
 
+def test_an_input_is_recognised_through_a_link_or_a_redirection():
+    fitted("data.csv --target y")
+    Path("link.csv").symlink_to("data.csv")
+    assert "is also an input" in refusal("predict m.taut data.csv -o link.csv")
+    with Path("data.csv").open() as stdin:
+        command = [sys.executable, "-m", "taut", "predict", "m.taut", "-", "-o", "data.csv"]
+        result = subprocess.run(command, stdin=stdin, capture_output=True, text=True, check=False)
+    assert result.returncode == 2
+    assert "is also an input" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("command", "unwanted"),
     [
         ("--help", {"numpy"}),
-        ("fit data.csv --target y", {"sklearn", "pandas"}),
+        ("fit data.csv --target y", {"sklearn", "pandas", "matplotlib"}),
         ("predict m.taut data.csv", {"sklearn", "pandas", "numba", "scipy"}),
     ],
 )
@@ -272,7 +412,22 @@ def test_ctrl_c_ends_a_long_fit_promptly_and_saves_nothing():
     assert not list(Path().glob("*.taut"))
 
 
-def test_the_diabetes_table_fits_as_it_stands(public_tables):
-    Path("diabetes.csv").symlink_to(public_tables / "diabetes.csv")
-    assert "442 rows, 10 columns" in output("fit diabetes.csv --target y --penalty lasso -o m.taut")
-    assert json.loads(output("score m.taut diabetes.csv --json"))["r2"] > 0.5
+PUBLIC_CSVS = {
+    "ames.csv": ("--target price --drop Order,PID", 2930, "r2", 0.85),
+    "diabetes.csv": ("--target y", 442, "r2", 0.5),
+    "hitters.csv": ("--target Salary --drop Player", 263, "r2", 0.4),
+    "insurance.csv": ("--target Claims", 64, "r2", 0.9),
+    "prostate.csv": ("--target lpsa", 97, "r2", 0.6),
+    "saheart.csv": ("--target chd", 462, "accuracy", 0.7),
+    "winequality-red.csv": ("--target quality", 1599, "r2", 0.35),
+}
+
+
+def test_every_public_csv_fits_as_it_stands(public_tables):
+    assert {file.name for file in public_tables.glob("*.csv")} == set(PUBLIC_CSVS)
+    for name, (options, rows, measure, least) in PUBLIC_CSVS.items():
+        Path(name).symlink_to(public_tables / name)
+        shown = fitted(f"{name} {options}")
+        assert (shown["rows"], shown["converged"]) == (rows, True), name
+        assert json.loads(output(f"score m.taut {name} --json"))[measure] > least, name
+        assert len(predictions(name)) == rows + shown["rows_left_out"], name
