@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+import jobs
 import machine
 import memory_check
 import peer_environment
@@ -19,7 +20,7 @@ def parse_arguments() -> argparse.Namespace:
         "rows",
         nargs="*",
         metavar="ROW",
-        help="row numbers (default: all); or `memory`, then any words that narrow its cases",
+        help="row names (default: all); or `memory`, then any words that narrow its cases",
     )
     parser.add_argument(
         "--only",
@@ -33,8 +34,8 @@ def parse_arguments() -> argparse.Namespace:
         "--recalibrate", action="store_true", help="search for every peer's tolerance again"
     )
     arguments = parser.parse_args()
-    known = [str(number) for number in ROWS]
-    unknown = [row for row in arguments.rows if row not in known]
+    known = [*map(str, ROWS), *jobs.JOBS]
+    unknown = [row for row in arguments.rows if row not in known and not jobs.named([row])]
     if unknown and arguments.rows[0] != "memory":
         parser.error(f"no row {unknown[0]}; choose from {' '.join(known)}, or memory")
     return arguments
@@ -42,8 +43,6 @@ def parse_arguments() -> argparse.Namespace:
 
 def compare(numbers: list[int], plan: Plan) -> bool:
     """Print the table of ratios; return whether taut ran, and accurately, on every row."""
-    if plan.run_peers:
-        peer_environment.ensure_installed()
     outcomes, all_ran = [], True
     for number in numbers:
         log(f"{number}. {ROWS[number].job}")
@@ -54,6 +53,35 @@ def compare(numbers: list[int], plan: Plan) -> bool:
             all_ran = False
     print(table.ratios(outcomes))
     return all_ran and not {"FAILED", "INACCURATE"} & set(map(table.verdict, outcomes))
+
+
+def compare_jobs(names: list[str], plan: Plan) -> bool:
+    """The same for the whole jobs, in a table of their own."""
+    lines, succeeded = [table.markdown_header(jobs.HEADINGS)], True
+    for name in names:
+        job = jobs.JOBS[name]
+        log(f"{name}. {job.title}")
+        try:
+            timings = jobs.run(job, plan)
+        except (SetupError, ContenderError) as error:
+            log(f"  not run: {error}")
+            succeeded = False
+            continue
+        lines.append(table.markdown_line([name, *jobs.cells(job, *timings)]))
+        succeeded &= jobs.verdict(job, *timings) not in ("FAILED", "INACCURATE")
+    print("\n".join(lines))
+    return succeeded
+
+
+def compare_named(words: list[str], plan: Plan) -> bool:
+    if plan.run_peers:
+        peer_environment.ensure_installed()
+    numbers = [int(word) for word in words if word in map(str, ROWS)]
+    names = jobs.named(words)
+    succeeded = compare(numbers, plan) if numbers else True
+    if numbers and names:
+        print()
+    return (compare_jobs(names, plan) if names else True) and succeeded
 
 
 def log(message: str) -> None:
@@ -73,7 +101,7 @@ def main() -> int:
         if arguments.rows[:1] == ["memory"]:
             succeeded = memory_check.check(arguments.rows[1:])
         else:
-            succeeded = compare([int(row) for row in arguments.rows] or list(ROWS), plan)
+            succeeded = compare_named(arguments.rows or [*map(str, ROWS), *jobs.JOBS], plan)
     except SetupError as error:
         log(str(error))
         return 2

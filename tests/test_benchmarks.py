@@ -1,6 +1,7 @@
 """The benchmark's accuracy judge and tolerance search, on which every reported ratio rests."""
 
 import importlib
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +14,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 @pytest.fixture
 def bench(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
-    names = ("judge", "problem", "process", "tolerance", "workloads")
+    names = ("jobs", "judge", "problem", "process", "stopwatch", "tolerance", "workloads")
     modules = SimpleNamespace(**{name: importlib.import_module(name) for name in names})
     data = modules.workloads.synthetic(80, 60, rho=0.5)
     monkeypatch.setattr(modules.workloads, "load", lambda name: data)
@@ -87,3 +88,19 @@ def test_tolerance_search_finds_the_loosest_from_any_start(bench, first, too_slo
 
 def test_tolerance_search_gives_up_on_a_peer_that_is_never_accurate(bench):
     assert bench.tolerance.loosest_exponent(lambda exponent: False, -3) is None
+
+
+@pytest.mark.parametrize(
+    ("seconds", "rmse", "verdict"),
+    [(2, 17.6, "met"), (3, 17.6, "ahead"), (11, 17.6, "behind"), (1, 17.7, "INACCURATE")],
+)
+def test_a_whole_job_must_be_fast_and_right(bench, seconds, rmse, verdict):
+    taut, peer = bench.stopwatch.Timing(seconds, rmse), bench.stopwatch.Timing(10, 17.6)
+    assert bench.jobs.verdict(bench.jobs.JOBS["flights-ridge"], taut, peer) == verdict
+
+
+def test_a_peer_that_is_cut_gives_a_lower_bound(bench):
+    script = "import time; print('ready', flush=True); time.sleep(60)"
+    peer = bench.stopwatch.self_timed([sys.executable, "-c", script], limit=0.1)
+    taut = bench.stopwatch.Timing(0.01, 17.6)
+    assert "over 10.00x" in bench.jobs.cells(bench.jobs.JOBS["flights-lasso"], taut, peer)
