@@ -146,8 +146,12 @@ class WorkingSet:
         part, extract = self._part, self._store.extract
         if extract is not None:
             # One output's Gram block is extended, not rebuilt, and so serves many alphas.
-            expected = 1000 if len(part.start) == 1 else 10
-            by_sweeps = max(expected, 3 * self._most_sweeps) * part.evaluation_cost
+            expected = 1000 * part.evaluation_cost
+            if len(part.start) > 1:
+                expected = 10 * part.evaluation_cost
+            elif extract.is_sparse:
+                expected = 350 * extract.product_cost
+            by_sweeps = max(expected, 3 * self._most_sweeps * part.evaluation_cost)
             if self._coordinates > LARGEST_GRAM or part.block_cost(self._coordinates) > by_sweeps:
                 self._newton = Newton(part, CoordinateStep(part, extract))
                 return
