@@ -2,19 +2,24 @@
 
 import datetime as dt
 import tracemalloc
+from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
 import taut
+from taut.model_file import save_model
 from taut.solvers import choice
 from taut.tables import learning, matrix
+from taut.tables.encoding import Encoding
 
 TABLES = Path(__file__).parents[2] / "shared" / "data" / "tables"
 LIBRARIES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
@@ -295,3 +300,122 @@ def test_names_are_never_patterns(library):
     plain = LIBRARIES[library](columns)
     expected = taut.Regressor(alpha=0.1).fit(plain, "price").predict(plain)
     assert_array_equal(taut.Regressor(alpha=0.1).fit(odd, "^p$").predict(odd), expected)
+
+
+def cycled(values, dtype=object):
+    return pd.Series(values * 10, dtype=dtype)
+
+
+MONTHS = pd.period_range("2020-01", periods=3, freq="M")
+STARTS = list(MONTHS.start_time)
+
+
+@pytest.mark.parametrize(
+    ("column", "plain"),
+    [
+        (pd.cut(cycled([1, 2, 3], int), [0, 1, 2, 3]), ["(0, 1]", "(1, 2]", "(2, 3]"]),
+        (cycled(list(MONTHS), MONTHS.dtype), STARTS),
+        (cycled([np.datetime64(day, "ns") for day in STARTS]), STARTS),
+        (
+            cycled(
+                [
+                    day.tz_localize("UTC").tz_convert(zone)
+                    for day, zone in zip(STARTS, ["UTC", "Asia/Tokyo", "UTC"], strict=True)
+                ]
+            ),
+            STARTS,
+        ),
+        (cycled([1, 2, 10**40]), [1.0, 2.0, 1e40]),
+        (pa.array([Decimal(1), Decimal(2), Decimal(4)] * 10, pa.decimal256(50, 2)), [1, 2, 4]),
+        (pc.run_end_encode(pa.array([1, 2, 4] * 10)), [1, 2, 4]),
+    ],
+    ids=["cut", "periods", "numpy dates", "zones", "huge", "decimal256", "run ends"],
+)
+def test_a_less_common_type_gives_the_model_of_its_plain_values(column, plain):
+    library = pd.DataFrame if isinstance(column, pd.Series) else pa.table
+    y, rest = np.arange(30.0) % 3, {"side": ["left", "right"] * 15}
+    odd, usual = library({"c": column} | rest), pd.DataFrame({"c": plain * 10} | rest)
+    model, expected = (taut.Regressor(alpha=0.1).fit(table, y) for table in (odd, usual))
+    assert model.model_.columns == expected.model_.columns
+    assert_allclose(model.predict(odd[1:2]), expected.predict(usual[1:2]))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        cycled([[1], [2]]),
+        cycled([{"a": 1}, {}]),
+        cycled([[1], [2]], pd.ArrowDtype(pa.list_(pa.int8()))),
+        cycled(["a", "\ud800"]),
+    ],
+    ids=["lists", "dicts", "arrow lists", "surrogate"],
+)
+def test_unreadable_cells_are_refused_by_their_column_s_name(column):
+    with pytest.raises(taut.InputError, match="Column 'tags' of X cannot be read"):
+        taut.Regressor().fit(pd.DataFrame({"tags": column}), np.arange(20.0))
+
+
+def test_labels_that_read_alike_are_refused():
+    with pytest.raises(taut.InputError, match="name of its own; several are '1'"):
+        taut.Regressor().fit(pd.DataFrame({1: [1.0, 2.0], "1": [5.0, 3.0]}), [1, 2])
+
+
+def test_columns_with_several_tiers_of_labels_are_matched_by_name():
+    table = pd.DataFrame({("x", "min"): [1.0, 2, 4, 8], ("x", "max"): [9.0, 3, 5, 8]})
+    model = taut.Regressor(alpha=0.1).fit(table, np.arange(4.0))
+    assert_allclose(model.predict(table.iloc[:, ::-1]), model.predict(table))
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize("labels", [["no", "yes", ""], ["no", "yes", " "], [False, True, None]])
+def test_a_blank_label_is_no_class(library, labels):
+    table = LIBRARIES[library]({"x": [0.0, 1.0, 2.0] * 10, "y": labels * 10})
+    model = taut.Classifier(alpha=0.01).fit(table, "y")
+    assert list(model.classes_) == labels[:2]
+    assert model.score(table, "y") == 1
+
+
+def test_a_row_of_weight_zero_does_not_set_the_reference_level():
+    days = pd.date_range("2024-01-01", periods=70)
+    table = pd.DataFrame({"day": days, "y": 3.0 * (days.day_of_week == 5)})
+    model = taut.Regressor(penalty="none").fit(table, "y", 1.0 * (days.day_of_week > 0))
+    assert_allclose(model.coef_, [0, 0, 0, 0, 0, 0, 3, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("position", "change"),
+    [
+        (0, {"fill": "nan"}),
+        (0, {"name": "garden"}),
+        (1, {"levels": ("Ames", "Ames", "Clive")}),
+        (1, {"kind": "number", "levels": ("Ames", "Boone")}),
+        (2, {"kind": "unused", "missing": 1}),
+    ],
+)
+def test_an_encoding_that_contradicts_itself_is_a_damaged_file(position, change, tmp_path):
+    model = taut.Regressor(alpha=1).fit(pl.DataFrame(houses()), "price").model_
+    columns = list(model.columns.encoding.columns)
+    columns[position] = replace(columns[position], **change)
+    inputs = replace(model.columns, encoding=Encoding(tuple(columns)))
+    save_model(replace(model, columns=inputs), tmp_path / "model.taut")
+    with pytest.raises(taut.InputError, match="does not describe a model"):
+        taut.load(tmp_path / "model.taut")
+
+
+@pytest.mark.usefixtures("storage")
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.filterwarnings("ignore::taut.DataWarning")
+def test_a_fold_whose_training_rows_lack_a_column_is_scored_as_its_own_fit(fit_intercept):
+    table, folds = pd.DataFrame(houses()), np.arange(150) % 3
+    table["rare"] = np.where(folds == 0, 1e6 + table["price"], np.nan)
+    table["same"] = np.where(folds == 1, table["price"], 0.1)
+    table["town"] = table["town"].mask(folds == 2, "Dows")
+    model = taut.Regressor(alpha=[0.1], cv=folds, fit_intercept=fit_intercept).fit(table, "price")
+    errors = []
+    for fold in range(3):
+        own = taut.Regressor(alpha=0.1, fit_intercept=fit_intercept)
+        # Where training has only gaps, their indicator is all that is left of the column.
+        seen = table.assign(rare=1.0 * table["rare"].isna()) if fold == 0 else table
+        own.fit(seen[folds != fold], "price")
+        errors.extend(own.predict(seen[folds == fold]) - table["price"][folds == fold])
+    assert_allclose(model.cv_.mean, np.mean(np.square(errors)) / 2, rtol=1e-8)

@@ -118,7 +118,10 @@ def _column_entry(column: Column) -> Document:
 
 
 def _columns(entry: Document) -> Columns:
-    encoding = entry["columns"] and Encoding(tuple(map(_column, entry["columns"])))
+    stored = entry["columns"]
+    encoding = None if stored is None else Encoding(tuple(map(_column, stored)))
+    if encoding and len({column.name for column in encoding.columns}) < len(encoding.columns):
+        raise ValueError("two columns have one name")
     base = entry["index_base"]
     return Columns(int(entry["width"]), encoding, None if base is None else int(base))
 
@@ -130,7 +133,7 @@ def _column(entry: Document) -> Column:
     if stored := entry["levels"]:
         spelt, ends = stored["bytes"].tobytes(), stored["ends"].tolist()
         levels = tuple(spelt[start:end].decode() for start, end in pairwise([0, *ends]))
-    return Column(
+    column = Column(
         str(entry["name"]),
         entry["kind"],
         float(entry["fill"]),
@@ -139,6 +142,15 @@ def _column(entry: Document) -> Column:
         tuple(entry["cycles"]),
         str(entry["note"]),
     )
+    if not (
+        np.isfinite(column.fill)
+        and bool(levels) == (column.kind == "category")
+        and len(set(levels)) == len(levels)
+        and (column.kind == "date" or not column.cycles)
+        and (column.kind != "unused" or not column.missing)
+    ):
+        raise ValueError("a column's parts do not suit its kind")
+    return column
 
 
 def _target_entry(target: Target) -> Document:

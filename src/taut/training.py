@@ -86,7 +86,7 @@ def _encoded(
         source = source.table()
     encoding, typed = learn(source, weights)
     matrix = TrainingMatrix(
-        encoding, typed, reference_levels=settings.alpha == 0 and settings.fit_intercept
+        encoding, typed, weights, reference_levels=settings.alpha == 0 and settings.fit_intercept
     )
     derived = Derived(matrix.is_indicator, matrix.refilled if matrix.has_gaps else None)
     return matrix.X, Columns(width, encoding), derived if matrix.is_indicator.any() else None

@@ -1,18 +1,21 @@
 """pandas, Polars and Arrow tables."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 from narwhals.exceptions import DuplicateError
+from polars.exceptions import PolarsError
 
 from taut.arrays import Array2D, Integers
 from taut.errors import InputError
 from taut.tables.table import Table, require_columns
-from taut.text import printable
+from taut.text import listing, printable, quote
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ class Frame:
         return None if matrix.dtype == object else matrix
 
     def table(self) -> Table:
-        series = dict(zip(self.columns, map(_in_polars, self.data.iter_columns()), strict=True))
+        named = zip(self.columns, self.data.iter_columns(), strict=True)
+        series = {name: _in_polars(column, name) for name, column in named}
         types = zip(self.columns, self.data.schema.dtypes(), strict=True)
         declared = frozenset(name for name, dtype in types if dtype in (nw.Categorical, nw.Enum))
         return Table(pl.DataFrame(series), "X", lambda row: f"X, row {row}", False, declared)
@@ -57,25 +61,55 @@ class Frame:
         return [positions[name] for name in names]
 
 
-def _in_polars(column: nw.Series[Any]) -> pl.Series:
-    if not column.implementation.is_pandas_like():
+def _in_polars(column: nw.Series[Any], name: str) -> pl.Series:
+    try:
+        if column.implementation.is_pandas_like():
+            return _from_pandas(column)
+        # Polars panics at some of Arrow's types, and prints a trace that cannot be held back.
+        if column.implementation.is_pyarrow():
+            stored = str(column.to_native().type)
+            if stored.startswith("decimal256"):
+                column = column.cast(nw.Float64)
+            elif stored.startswith("run_end_encoded"):
+                return pl.Series(column.to_list())
         return column.to_polars()
-    # By way of NumPy, since pandas may be installed without Arrow.
+    except (TypeError, ValueError, OverflowError, NotImplementedError, PolarsError) as error:
+        raise InputError(
+            f"Column {quote(name)} of X cannot be read ({printable(str(error))}). A column must "
+            "hold numbers, text, booleans or dates: convert it, or leave it out."
+        ) from None
+
+
+def _from_pandas(column: nw.Series[Any]) -> pl.Series:
+    """By way of NumPy, since pandas may be installed without Arrow."""
+    pd = nw.get_native_namespace(column)
     native = column.to_native()
-    if isinstance(column.dtype, nw.Datetime) and column.dtype.time_zone:
+    if isinstance(native.dtype, pd.PeriodDtype):
+        native = native.dt.start_time
+    elif isinstance(column.dtype, nw.Datetime) and column.dtype.time_zone:
         native = native.dt.tz_convert(None)
     if isinstance(native.dtype, np.dtype) and native.dtype.kind != "O":
         unit = {"M": "datetime64[us]", "m": "timedelta64[us]"}.get(native.dtype.kind)
         return pl.Series(native.to_numpy(unit))
     codes, distinct = native.factorize()
-    values = [
-        value.item() if isinstance(value, np.generic) else value for value in distinct.tolist()
-    ]
+    values = [_plain(value) for value in distinct.tolist()]
     kinds = {type(value) for value in values}
-    if len(kinds) > 1 and not kinds <= {int, float}:
+    if kinds == {int, float} or (kinds == {int} and max(map(abs, values)) >= 2**127):
+        # Polars would take the type of the first, and make gaps of those that do not fit it.
+        values = [float(value) for value in values]
+    elif len(kinds) > 1 or kinds & {pd.Interval, pd.Period}:
         values = [str(value) for value in values]
     # A gap's code is -1, which is the last place.
     return pl.Series([*values, None], strict=False).gather(codes)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        # In nanoseconds, either would come out as an integer.
+        return value.astype(f"{value.dtype.char}8[us]").item()
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC).replace(tzinfo=None)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def as_frame(X: Any) -> Frame | None:
@@ -91,4 +125,6 @@ def as_frame(X: Any) -> Frame | None:
         return None
     labels: list[Any] = table.columns
     names = tuple(str(label) for label in labels)
-    return Frame(table, names, is_named=any(isinstance(label, str) for label in labels))
+    if alike := [name for name, uses in Counter(names).items() if uses > 1]:
+        raise InputError(f"Each column of X needs a name of its own; several are {listing(alike)}.")
+    return Frame(table, names, is_named=any(isinstance(label, str | tuple) for label in labels))

@@ -42,9 +42,15 @@ def without_gaps(y: Any, rows: int) -> tuple[Any, Kept | None]:
     gaps = series.is_null().to_numpy().astype(bool)
     if series.dtype.is_float():
         gaps |= np.isnan(series.cast(nw.Float64).fill_null(0).to_numpy())
+    elif series.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object):
+        # Arrow's CSV reader, for one, gives an empty cell of text as "".
+        cells = series.to_list()
+        gaps |= [isinstance(cell, str) and not cell.strip() for cell in cells]
     if gaps.all():
         raise InputError("The target is empty in every row. Check that it is the right column.")
     if not gaps.any():
         return y, None
     kept = Kept(np.flatnonzero(~gaps), rows)
-    return series[kept.rows].to_native(), kept
+    present = series[kept.rows].to_native()
+    # pandas keeps booleans that have gaps as objects.
+    return present.infer_objects() if series.dtype == nw.Object else present, kept

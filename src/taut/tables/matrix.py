@@ -122,7 +122,11 @@ class TrainingMatrix:
     """
 
     def __init__(
-        self, encoding: Encoding, typed: Sequence[pl.Series], reference_levels: bool
+        self,
+        encoding: Encoding,
+        typed: Sequence[pl.Series],
+        weights: Floats | None,
+        reference_levels: bool,
     ) -> None:
         entries: list[Entry] = []
         self.is_indicator: Booleans = np.ones(encoding.size, bool)
@@ -136,7 +140,8 @@ class TrainingMatrix:
             if column.kind != "unused":
                 entries += _entries(column, series, start)[0]
         if reference_levels:
-            entries = [_without_first_level(entry) for entry in entries]
+            counted = True if weights is None else weights > 0
+            entries = [_without_first_level(entry, counted) for entry in entries]
         self.X = _assembled(entries, len(typed[0]), encoding.size)
 
     @property
@@ -155,12 +160,11 @@ class TrainingMatrix:
         return X
 
 
-def _without_first_level(entry: Entry) -> Entry:
+def _without_first_level(entry: Entry, counted: Booleans | bool) -> Entry:
     if isinstance(entry.positions, int):
         return entry
-    return Entry(
-        entry.positions, entry.values & (entry.positions > entry.positions[entry.values].min())
-    )
+    first = entry.positions[entry.values & counted].min()
+    return Entry(entry.positions, entry.values & (entry.positions > first))
 
 
 def _assembled(entries: Sequence[Entry], rows: int, width: int) -> Array2D:
