@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from taut.errors import InputError
-from taut.tables.cells import check_name
+from taut.tables.cells import is_pattern
 from taut.text import quote
 
 
@@ -32,8 +32,10 @@ def column_names(where: str, header: Sequence[str], expected: Sequence[str]) -> 
             absent.get(key, name) if times[key] == 1 and name not in known else name
             for name, key in zip(names, keys, strict=True)
         ]
-    for name in names:
-        check_name(where, name)
+    if pattern := next(filter(is_pattern, names), None):
+        raise InputError(
+            f"{where}: a column's name cannot start with ^ and end with $. Rename {quote(pattern)}."
+        )
     name, repeats = Counter(names).most_common(1)[0]
     if repeats > 1:
         raise InputError(

@@ -122,8 +122,8 @@ class WorkingSet:
         size = float(magnitude(self._part.start, self._part.scaling, whole.null_value))
         slope = whole.at_start.gradient[0, self.columns]
         slope[0] -= whole.start[0, 0]
-        w, steps = gram.active.solve_least_squares(slope, size, penalty, limits)
-        return w, int(steps[0])
+        w, rounds = gram.active.solve_least_squares(slope, size, penalty, limits)
+        return w, int(rounds[0])
 
     @property
     def _coordinates(self) -> int:

@@ -66,17 +66,13 @@ def as_text(table: Table, name: str) -> pl.Series:
     return TextColumn(table, name, _spelt(_column(table, name))).text()
 
 
-def check_name(where: str, name: str) -> None:
+def is_pattern(name: str) -> bool:
     """Polars takes such a name for a regular expression, in every operation on its column."""
-    if name.startswith("^") and name.endswith("$"):
-        raise InputError(
-            f"{where}: a column's name cannot start with ^ and end with $. Rename {quote(name)}."
-        )
+    return name.startswith("^") and name.endswith("$")
 
 
 def _column(table: Table, name: str) -> pl.Series:
-    check_name(table.name, name)
-    series = table.frame.get_column(name)
+    series = table.frame.get_column(name).rename("cells" if is_pattern(name) else name)
     if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
         raise InputError(
             f"Column {quote(name)} of {table.name} has the type {series.dtype.base_type()}. A "
