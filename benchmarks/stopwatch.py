@@ -25,7 +25,8 @@ class Timing:
 
 
 def whole_process(command: Command, environment: dict[str, str] | None = None) -> Timing:
-    variables = os.environ | (environment or {})
+    # An installed package has its bytecode; an editable one must be allowed to write it.
+    variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (environment or {})
     start = time.perf_counter()
     result = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
     seconds = time.perf_counter() - start

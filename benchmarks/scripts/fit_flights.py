@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,8 @@ train, test = flights[~is_held_out], flights[is_held_out]
 
 if side == "taut":
     import taut
+
+    warnings.simplefilter("ignore", taut.DataWarning)  # a few held-out planes are new
 
     def fit(table):
         return taut.Regressor(penalty=penalty).fit(table, TARGET)

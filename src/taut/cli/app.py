@@ -12,10 +12,11 @@ from typer import Argument, Option
 from taut import __version__
 from taut.cli import flags
 from taut.cli.messages import plain_messages
+from taut.cli.program import Program
 from taut.errors import InputError
 from taut.text import quote
 
-app = typer.Typer(
+app = Program(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -8,7 +8,7 @@ from typer import Argument, Option
 DataFiles = Annotated[
     list[str],
     Argument(
-        metavar="DATA...",
+        metavar="DATA",
         help="CSV, TSV, Parquet, xlsx or libsvm files, read as one table; - is standard input.",
     ),
 ]
