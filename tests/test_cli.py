@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -274,9 +275,14 @@ def test_names_stay_text_and_a_pipe_hears_nothing_else(table):
 def test_a_report_is_written_by_fit_and_by_show():
     assert fitted("data.csv --target y --penalty lasso --report fit.html")["rows"] == 200
     output("show m.taut --report show.html")
-    page = Path("fit.html").read_text(encoding="utf-8")
-    assert "Regression of y" in page
-    assert page == Path("show.html").read_text(encoding="utf-8")
+    # The ids inside a picture differ from one drawing to the next.
+    first, second = (
+        re.sub(r"base64,[^\"]+", "PICTURE", Path(name).read_text(encoding="utf-8"))
+        for name in ("fit.html", "show.html")
+    )
+    assert "Regression of y" in first
+    assert "PICTURE" in first
+    assert first == second
 
 
 def test_export_writes_a_model_that_onnx_runtime_loads():

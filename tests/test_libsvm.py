@@ -183,6 +183,21 @@ def test_the_model_keeps_the_index_base_and_width(base):
     assert_allclose(predicted("1 0:4\n"), [0 if base else 4], atol=1e-9)
 
 
+@pytest.mark.parametrize("penalty", ["ridge", "lasso"])
+def test_empty_columns_do_not_change_the_model(example, penalty):
+    X = np.zeros((200, 300))
+    X[:, [0, 7, 100, 101, 299]] = example.X
+    y = np.unique(example.species, return_inverse=True)[1]
+    dump_svmlight_file(X, y, "f.svm")
+    run(f"fit f.svm --task classification --penalty {penalty} --alpha 0.1,0.01 -o m.taut")
+    model = taut.load("m.taut")
+    expected = taut.Classifier(penalty=penalty, alpha=[0.1, 0.01]).fit(sparse.csr_array(X), y)
+    assert model.get_params() == expected.get_params()
+    assert_allclose(model.coef_, expected.coef_, atol=1e-5)
+    paths = [sparse.csr_array(m.path_.coefs).toarray() for m in (model, expected)]
+    assert_allclose(*paths, atol=1e-2)
+
+
 def test_a_model_of_an_array_never_guesses_the_base(example):
     model = taut.Regressor(alpha=0.1).fit(example.X, example.y)
     model.save("m.taut")

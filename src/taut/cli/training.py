@@ -1,12 +1,14 @@
 """From the files of `taut fit` to what the one `fit` takes."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from taut import fitting
+from taut.cli.empty_columns import fit_filled_columns
 from taut.cli.messages import note
 from taut.cli.sources import Roles, Source
 from taut.cli.targets import read_target
@@ -94,7 +96,8 @@ def fit_libsvm(source: Source, roles: Roles, request: Request) -> Model:
         raise InputError(f"{labels.name} has no labels. Each line must start with its target.")
     if left_out:
         X = X[np.flatnonzero(y.is_not_null().to_numpy())]
-    model = fitting.fit(task, request.parameters(task), X, y.drop_nulls().to_numpy())
+    fit = partial(fitting.fit, task, y=y.drop_nulls().to_numpy())
+    model = fit_filled_columns(fit, request.parameters(task), X)
     return replace(model, columns=replace(model.columns, index_base=base), left_out=left_out)
 
 
