@@ -3,9 +3,12 @@
 import atexit
 import gc
 import os
+import sys
 from typing import Any
 
 import typer
+
+INTERRUPTED = 130
 
 
 class Program(typer.Typer):
@@ -16,4 +19,11 @@ class Program(typer.Typer):
         atexit.register(gc.freeze)
         # Idle BLAS threads spin for 2**this cycles. The default keeps a core busy during imports.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
-        return super().__call__(*arguments, **options)
+        try:
+            return super().__call__(*arguments, **options)
+        except SystemExit as end:
+            if end.code == INTERRUPTED:
+                # An ordinary exit would wait for any factorisation that is still running.
+                sys.stderr.flush()
+                os._exit(INTERRUPTED)
+            raise
