@@ -26,7 +26,9 @@ _ML = "ai.onnx.ml"
 
 def require_onnx() -> None:
     if find_spec("onnx") is None:
-        raise InputError("Export needs onnx. Install the extra 'onnx': pip install 'taut[onnx]'.")
+        raise InputError(
+            "Export needs onnx. Install the extra 'onnx': pip install '.[onnx]' in taut's folder."
+        )
 
 
 def write_onnx(model: Model, file: Path) -> None:

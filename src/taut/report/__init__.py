@@ -19,7 +19,7 @@ def require_plotting() -> None:
     if missing:
         raise InputError(
             f"Reports and pictures need {' and '.join(missing)}. "
-            "Install the extra 'plot': pip install 'taut[plot]'."
+            "Install the extra 'plot': pip install '.[plot]' in taut's folder."
         )
 
 
