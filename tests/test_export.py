@@ -148,7 +148,7 @@ def test_a_column_without_a_name_is_refused(example, file):
 def test_a_missing_extra_is_named(example, file, monkeypatch):
     model = taut.Regressor(alpha=0.1).fit(example.X, example.y)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(taut.InputError, match=r"taut\[onnx\]"):
+    with pytest.raises(taut.InputError, match=r"\.\[onnx\]"):
         write_onnx(model.model_, file)
 
 

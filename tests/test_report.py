@@ -206,7 +206,7 @@ def test_a_picture_that_cannot_be_drawn_says_why(lasso):
 def test_a_missing_extra_is_named(lasso, report, monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
     for attempt in (report, pictures.cv_curve):
-        with pytest.raises(taut.InputError, match=rf"{module}.*taut\[plot\]"):
+        with pytest.raises(taut.InputError, match=rf"{module}.*\.\[plot\]"):
             attempt(lasso)
 
 

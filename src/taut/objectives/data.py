@@ -46,7 +46,8 @@ class Data:
         """A pass that reads `columns` of each row with weight, and holds `made` numbers for it."""
         (count, width), kept = self.matrix.shape, self.weighted_rows
         # A block's Gram matrix costs as much to add up as a few hundred rows do to multiply.
-        rows_each = max(BLOCK_ENTRIES // max(columns, made, 1), min(2 * columns, 1024))
+        in_cache = max(BLOCK_ENTRIES // max(columns, made, 1), 1)
+        rows_each = max(in_cache, min(2 * columns, 1024, 4 * in_cache))
         if self.matrix.is_sparse:
             rows_each = max(8 * BLOCK_ENTRIES // max(self.matrix.stored // count, 8 * made, 1), 256)
         blocks: Sequence[Selection] = row_blocks(
