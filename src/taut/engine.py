@@ -11,11 +11,10 @@ import numpy as np
 from taut import parallel
 from taut.arrays import Array2D, Floats
 from taut.errors import ConvergenceWarning
-from taut.objectives.base import Objective
 from taut.problem import Derived, Problem
 from taut.records import Fit, Path, Result
 from taut.selection import grid, sampling, search
-from taut.selection.folds import Split
+from taut.selection.folds import Split, on_all_rows
 from taut.selection.search import Progress
 from taut.settings import Settings
 from taut.solvers.base import Limits, PathSolver, Solutions
@@ -45,7 +44,7 @@ def fit(
         if splits is None:
             assert given is not None
             job = _job(problem, settings, many_alphas=False)
-            solver = job.solver(_objective(problem, job))
+            solver = job.solver(on_all_rows(problem, job))
             *_, chosen = solver.solve(given, job.limits)
         else:
             if isinstance(splits, str):
@@ -54,7 +53,8 @@ def fit(
             else:
                 job = _job(problem, settings, many_alphas=True, fits=len(splits) + 1)
                 found = search.by_folds(problem, job, splits, given, report)
-            solver, chosen = found.solver, _choose(found, settings.rule, job.limits)
+            index = grid.choose(found.curve, settings.rule)
+            solver, chosen = found.solver, _model_at(found, index, job.limits)
         name = solver.name
         chosen = _finish(solver, chosen, job)
 
@@ -63,9 +63,7 @@ def fit(
         coefs, intercepts = problem.in_user_units(objective, everywhere)
         gap = float(chosen.gap[0]) / (objective.null_value or 1.0)
         path = found.trace.path() if found else None
-        sample = found and sampling.held_out_sample(
-            problem, found.folds, grid.choose(found.curve, settings.rule)
-        )
+        sample = found and sampling.held_out_sample(problem, found.folds, index)
         raw = objective.scaling.on(chosen.columns).raw(chosen.w[0])
         sample = sample or sampling.training_sample(problem, chosen.columns, raw)
     if not chosen.converged[0]:
@@ -105,7 +103,7 @@ def path(
         problem = Problem.of(X, targets, weights, settings, derived)
         alphas = _given_alphas(settings)
         job = _job(problem, settings, many_alphas=alphas is None or len(alphas) > 3)
-        objective = _objective(problem, job)
+        objective = on_all_rows(problem, job)
         if alphas is None:
             penalty = job.penalty(objective)
             alphas = grid.path_grid(
@@ -148,14 +146,7 @@ def _job(problem: Problem, settings: Settings, many_alphas: bool, fits: int = 1)
     )
 
 
-def _objective(problem: Problem, job: Job) -> Objective:
-    if job.by_gram:
-        return problem.summary(problem.data, job.by_sparse_gram).objective(problem.rule)
-    return problem.row_objective(problem.data)
-
-
-def _choose(found: search.Search, rule: str, limits: Limits) -> Solutions:
-    index = grid.choose(found.curve, rule)
+def _model_at(found: search.Search, index: int, limits: Limits) -> Solutions:
     chosen = found.trace.model(index)
     if chosen is None:
         found.solver.restart(np.inf, found.solver.objective.start)

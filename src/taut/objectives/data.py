@@ -14,7 +14,7 @@ from taut.matrices.base import BLOCK_ENTRIES, EVERY, Matrix, Selection, row_bloc
 
 @dataclass
 class Tally:
-    """Passes over all of X, shared by a fit's folds."""
+    """Passes over all of X, shared by a fit's folds. Threads can append to a list with no lock."""
 
     passes: list[float] = field(default_factory=list)
 

@@ -61,17 +61,19 @@ class Fold:
         return grid.is_saturated(np.array(self.training_losses), self.solver.objective.null_value)
 
 
+def on_all_rows(problem: Problem, job: Job) -> Objective:
+    if job.by_gram:
+        return problem.summary(problem.data, job.by_sparse_gram).objective(problem.rule)
+    return problem.row_objective(problem.data)
+
+
 def prepare(
     problem: Problem, job: Job, splits: Sequence[Split]
 ) -> tuple[Objective, list[Callable[[], Fold | None]]]:
     """The objective on all rows, and what sets up each fold: None if it has nothing to score."""
-    if not job.by_gram:
-        return problem.row_objective(problem.data), [
-            partial(_row_fold, problem, job, split) for split in splits
-        ]
-    if problem.relearn or not _is_partition(splits, len(problem.data.weights)):
-        whole = problem.summary(problem.data, job.by_sparse_gram).objective(problem.rule)
-        return whole, [partial(_lone_gram_fold, problem, job, split) for split in splits]
+    if not job.by_gram or problem.relearn or not _is_partition(splits, len(problem.data.weights)):
+        make = _lone_gram_fold if job.by_gram else _row_fold
+        return on_all_rows(problem, job), [partial(make, problem, job, split) for split in splits]
 
     # One pass serves every fold. Adding the other parts, unlike subtracting a fold's own from the
     # total, leaves no trace of its rows, however large they are.

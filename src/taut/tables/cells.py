@@ -120,8 +120,7 @@ def _inferred(table: Table, name: str, series: pl.Series) -> pl.Series:
         return column.booleans() if is_boolean else column.text()
     if _are_codes(table, values):
         return column.text()
-    declare = "name it in --categorical" if table.is_file else "give it a categorical type"
-    advice = f"{CORRECT} If the column is a category, {declare}."
+    advice = f"{CORRECT} If the column is a category, {table.how_to_declare}."
     is_number = number_text.is_number(column.digits)
     if _prevail(column, is_number) or not number_text.clock_seconds(values).has_nulls():
         return column.numbers(advice)

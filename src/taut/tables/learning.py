@@ -43,11 +43,10 @@ def learn(table: Table, weights: Floats | None) -> tuple[Encoding, list[pl.Serie
 
 
 def _category(table: Table, name: str, text: pl.Series, declared: bool) -> Column:
-    declare = "name it in --categorical" if table.is_file else "give it a categorical type"
     present, distinct = len(text) - text.null_count(), text.drop_nulls().n_unique()
     # A few filled cells in a mostly empty column may all differ and still be worth keeping.
     if not declared and distinct >= max(0.9 * present, min(20, max(0.9 * len(text), 4))):
-        note = f"nearly every row has a different value (to keep it, {declare})"
+        note = f"nearly every row has a different value (to keep it, {table.how_to_declare})"
         return Column(name, "unused", note=note)
     if distinct > MOST_LEVELS:
         raise InputError(
@@ -56,7 +55,7 @@ def _category(table: Table, name: str, text: pl.Series, declared: bool) -> Colum
         )
     levels, merged = levels_of(text, merge_spellings=not declared)
     note = f"spellings such as {listing(merged, limit=3)} count as one level"
-    note += f" (to keep them apart, {declare})"
+    note += f" (to keep them apart, {table.how_to_declare})"
     return Column(
         name, "category", missing=text.null_count(), levels=levels, note=note * bool(merged)
     )

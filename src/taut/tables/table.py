@@ -36,6 +36,11 @@ class Table:
     def is_named(self) -> bool:
         return True
 
+    @property
+    def how_to_declare(self) -> str:
+        """What the user does to make a column a category."""
+        return "name it in --categorical" if self.is_file else "give it a categorical type"
+
     def __len__(self) -> int:
         return self.frame.height
 
