@@ -62,14 +62,16 @@ class Softmax(Loss):
         return np.asarray(log_shares - log_shares.mean())
 
     def terms(self, y: Floats, eta: Floats) -> Terms:
-        below_top = eta - eta.max(axis=-2, keepdims=True)
-        shares = np.exp(below_top)
-        total = shares.sum(axis=-2)
+        shares = eta - eta.max(axis=-2, keepdims=True)
+        own = np.einsum("kn,...kn->...n", y, shares)
+        total = np.exp(shares, out=shares).sum(axis=-2)
         # From the other classes' shares, which keep their digits when the right one's is near 1.
-        wrong = shares * (1 - y)
-        others, own = wrong.sum(axis=-2), np.einsum("kn,...kn->...n", y, below_top)
+        spare = shares * y
+        gradient = np.subtract(shares, spare, out=shares)
+        others = gradient.sum(axis=-2)
         value = np.log1p(np.where(own == 0, others, total - 1)) - own
-        gradient = (wrong - y * others[..., None, :]) / total[..., None, :]
+        gradient -= np.multiply(y, others[..., None, :], out=spare)
+        gradient *= 1 / total[..., None, :]
         return Terms(value, gradient, np.expm1(np.minimum(value, LARGEST_EXPONENT)))
 
     def hessian(self, y: Floats, eta: Floats) -> RowHessian:
@@ -92,5 +94,6 @@ def probabilities(eta: Floats) -> Floats:
     """Classes by rows, from `eta` with one output (for two classes) or one a class."""
     if eta.shape[-2] == 1:
         eta = np.concatenate([np.zeros_like(eta), eta], axis=-2)
-    shares = np.exp(eta - eta.max(axis=-2, keepdims=True))
-    return np.asarray(shares / shares.sum(axis=-2, keepdims=True))
+    shares: Floats = eta - eta.max(axis=-2, keepdims=True)
+    shares /= np.exp(shares, out=shares).sum(axis=-2, keepdims=True)
+    return shares

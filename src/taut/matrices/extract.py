@@ -12,6 +12,7 @@ from taut.matrices import vectors
 from taut.matrices.base import BLOCK_ENTRIES, EVERY, Matrix, Selection, dense_moments, row_blocks
 from taut.matrices.kernels import Vectors
 from taut.matrices.sparse import ROWS_EACH
+from taut.matrices.vectors import aligned
 
 # From this share of non-zeros on, a vectorised loop over every row beats an indexed one.
 _DENSE_SHARE = 0.25
@@ -31,7 +32,8 @@ class Extract:
         self.origin = np.zeros(0)
         self.is_sparse = False
         self._slots_used = 1
-        ones, zero = np.ones((1, self.shape[0]), dtype), np.zeros(1, np.intp)
+        ones, zero = aligned(1, self.shape[0], dtype), np.zeros(1, np.intp)
+        ones[:] = 1
         self._keep(Vectors(ones, zero, zero, zero, np.empty(0, np.uint32), np.empty(0), 0))
 
     def _keep(self, columns: Vectors) -> None:
@@ -59,8 +61,11 @@ class Extract:
             self.is_sparse |= not dense.all()
 
         slots = np.where(dense, self._slots_used + np.cumsum(dense) - 1, -1)
-        pool = _with_room(old.dense, self._slots_used, int(dense.sum()), self._pool_hint())
-        target = pool[self._slots_used : self._slots_used + dense.sum()]
+        pool, used, needed = old.dense, self._slots_used, self._slots_used + int(dense.sum())
+        if needed > len(pool):
+            pool = aligned(max(2 * needed, self._pool_hint()), rows, pool.dtype)
+            pool[:used] = old.dense[:used]
+        target = pool[used:needed, :rows]
         if self._source.is_sparse:
             target[:] = (piece[:, dense].T.toarray() - shift[dense, None]) * scale[dense, None]
         else:
@@ -124,18 +129,12 @@ class Extract:
     def read(self, rows: Selection, columns: Selection) -> Array2D:
         """Only for dense columns: sparse ones are better read from their source."""
         assert not self.is_sparse
-        return self.columns.whole.dense[1 : self._slots_used][:, rows][columns].T
-
-
-def _with_room(array: NDArray[Any], used: int, more: int, hint: int = 0) -> NDArray[Any]:
-    if used + more <= len(array):
-        return array
-    larger = np.empty((max(2 * (used + more), hint), *array.shape[1:]), array.dtype)
-    larger[:used] = array[:used]
-    return larger
+        return self.columns.whole.dense[1 : self._slots_used, : self.shape[0]][:, rows][columns].T
 
 
 def _appended(array: NDArray[Any], used: int, new: NDArray[Any]) -> NDArray[Any]:
-    array = _with_room(array, used, len(new))
+    if used + len(new) > len(array):
+        array, old = np.empty(2 * (used + len(new)), array.dtype), array
+        array[:used] = old[:used]
     array[used : used + len(new)] = new
     return array

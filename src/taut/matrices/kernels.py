@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from taut.arrays import Floats, Integers
 from taut.compiled import inlined, kernel, prefetch
-
-LANES = 8
+from taut.matrices import lanes
 
 
 class Vectors(NamedTuple):
@@ -208,37 +207,25 @@ def moments(
 
 @kernel
 def lane_dots(vectors: Vectors, V: Floats, out: Floats) -> None:
-    """`out[k, j] = x_j . V[:, k]` for sparse vectors: each entry meets `LANES` in a cache line."""
+    """`out[j, k] = x_j . V[:, k]` for sparse vectors: each entry meets `LANES` in a cache line."""
     first = np.uint64(vectors.first)
     for j in range(len(vectors.slots)):
-        a = b = c = d = e = f = g = h = 0.0
+        total = lanes.zeros()
         for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
-            x, i = vectors.values[at], vectors.positions[at] - first
-            a, b, c, d = a + x * V[i, 0], b + x * V[i, 1], c + x * V[i, 2], d + x * V[i, 3]
-            e, f, g, h = e + x * V[i, 4], f + x * V[i, 5], g + x * V[i, 6], h + x * V[i, 7]
-        totals = (a, b, c, d, e, f, g, h)
-        for k in range(len(out)):
-            out[k, j] = totals[k]
+            met = lanes.load(V, vectors.positions[at] - first)
+            total = lanes.plus(total, vectors.values[at], met)
+        lanes.store(out, j, total)
 
 
 @kernel
 def lane_combine(vectors: Vectors, C: Floats, out: Floats) -> None:
     """`out[:, k] += sum(C[j, k] * x_j)` for sparse vectors, `LANES` at a time."""
+    first = np.uint64(vectors.first)
     for j in range(len(vectors.slots)):
-        a, b, c, d, e, f, g, h = (
-            C[j, 0],
-            C[j, 1],
-            C[j, 2],
-            C[j, 3],
-            C[j, 4],
-            C[j, 5],
-            C[j, 6],
-            C[j, 7],
-        )
+        multiples = lanes.load(C, j)
         for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
-            x, v = vectors.values[at], out[vectors.positions[at]]
-            v[0], v[1], v[2], v[3] = v[0] + x * a, v[1] + x * b, v[2] + x * c, v[3] + x * d
-            v[4], v[5], v[6], v[7] = v[4] + x * e, v[5] + x * f, v[6] + x * g, v[7] + x * h
+            i = vectors.positions[at] - first
+            lanes.store(out, i, lanes.plus(lanes.load(out, i), vectors.values[at], multiples))
 
 
 @kernel

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 from scipy import sparse
 
-from taut.arrays import Array2D, Floats
+from taut.arrays import Array2D, Floats, Integers
 from taut.errors import InputError
 from taut.matrices import vectors
 from taut.matrices.base import EVERY, Selection, origin_of, row_blocks, typical_rows
@@ -13,6 +13,8 @@ from taut.matrices.base import EVERY, Selection, origin_of, row_blocks, typical_
 _LARGEST_SIDE = 2**31 - 1
 # Keeps a block's predictions and residuals in cache, and a block's work short enough for Ctrl-C.
 ROWS_EACH = 1 << 16
+# Up to this many columns, several sums for each of them stay in the cache.
+NARROW = 1 << 15
 
 
 class Sparse:
@@ -54,12 +56,16 @@ class Sparse:
         return row_blocks(self, threads, max(ROWS_EACH, rows_to_match))
 
     def matmul(self, W: Floats, rows: slice) -> Floats:
-        return vectors.sparse_dots(vectors.some(self.by_row, rows), W)
+        return vectors.dots(vectors.some(self.by_row, rows), W)
 
     def rmatmul(self, R: Floats, rows: slice) -> Floats:
-        if len(R) <= 2:
+        if len(R) <= 2 or self.shape[1] <= NARROW:
             return vectors.combine(vectors.some(self.by_row, rows), R, self.shape[1])
-        return vectors.sparse_dots(self._by_column()[1][rows], R)
+        return vectors.dots(self._by_column()[1][rows], R)
+
+    def rmatmul_on(self, R: Floats, rows: slice, columns: Integers) -> Floats:
+        """`R @ X[rows, columns]`"""
+        return vectors.dots(vectors.some(self._by_column()[1][rows], columns), R)
 
     def squares(self, R: Floats, rows: slice) -> Floats:
         block = vectors.some(self.by_row, rows)
@@ -100,7 +106,7 @@ class Transient(Sparse):
         self._hold(csr)
 
     def rmatmul(self, R: Floats, rows: slice) -> Floats:
-        return vectors.sparse_combine(vectors.some(self.by_row, rows), R, self.shape[1])
+        return vectors.combine(vectors.some(self.by_row, rows), R, self.shape[1])
 
     def read(self, rows: Selection, columns: Selection) -> Array2D:
         piece = self._csr if _is_all(rows, self.shape[0]) else self._csr[rows]

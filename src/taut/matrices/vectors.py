@@ -1,12 +1,29 @@
 """Array-level calls on stored vectors."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from taut.arrays import Array2D, Floats
 from taut.matrices import kernels
-from taut.matrices.kernels import LANES, Vectors
+from taut.matrices.base import Selection
+from taut.matrices.kernels import Vectors
+from taut.matrices.lanes import LANES
+
+
+def aligned(count: int, length: int, dtype: Any) -> NDArray[Any]:
+    """Room for `count` vectors of at least `length`, each at the start of a cache line.
+
+    A vector load that straddles two lines costs double. An odd number of lines between the vectors
+    keeps them off the same cache sets.
+    """
+    per_line = 64 // np.dtype(dtype).itemsize
+    width = per_line * (-(-length // per_line) | 1)
+    memory = np.empty(count * width + per_line, dtype)
+    skipped = -memory.ctypes.data % 64 // memory.itemsize
+    return memory[skipped : skipped + count * width].reshape(count, width)
 
 
 def compressed(array: Array2D) -> Vectors:
@@ -21,7 +38,7 @@ def compressed(array: Array2D) -> Vectors:
     return Vectors(np.empty((0, 0)), slots, edges[:-1], edges[1:], positions, values, 0)
 
 
-def some(vectors: Vectors, chosen: slice) -> Vectors:
+def some(vectors: Vectors, chosen: Selection) -> Vectors:
     return vectors._replace(
         slots=vectors.slots[chosen], starts=vectors.starts[chosen], stops=vectors.stops[chosen]
     )
@@ -44,49 +61,45 @@ class Windows:
         return self._found[key]
 
 
-def _per_vector(loop: Callable[..., None], vectors: Vectors, V: Floats) -> Floats:
-    out = np.empty((len(V), len(vectors.slots)))
+def dots(vectors: Vectors, V: Floats) -> Floats:
+    """`out[k, j] = x_j . V[k]`"""
+    return _product(kernels.dots, kernels.lane_dots, vectors, V, len(vectors.slots))
+
+
+def combine(vectors: Vectors, C: Floats, length: int) -> Floats:
+    """`out[k] = sum(C[k, j] * x_j)`"""
+    return _product(kernels.combine, kernels.lane_combine, vectors, C, length)
+
+
+def square_dots(vectors: Vectors, V: Floats) -> Floats:
+    return _one_by_one(kernels.square_dots, vectors, V, len(vectors.slots))
+
+
+def _one_by_one(loop: Callable[..., None], vectors: Vectors, V: Floats, length: int) -> Floats:
+    out = np.zeros((len(V), length))
     loop(vectors, np.require(V, requirements=["C", "W"]), out)
     return out
 
 
-def dots(vectors: Vectors, V: Floats) -> Floats:
-    return _per_vector(kernels.dots, vectors, V)
-
-
-def square_dots(vectors: Vectors, V: Floats) -> Floats:
-    return _per_vector(kernels.square_dots, vectors, V)
-
-
-def sparse_dots(vectors: Vectors, V: Floats) -> Floats:
-    """`dots`, faster for many `V` when every vector is sparse."""
-    if len(V) <= 2:
-        return dots(vectors, V)
-    out = np.empty((len(V), len(vectors.slots)))
-    interleaved = np.zeros((V.shape[1], LANES))
+def _product(
+    loop: Callable[..., None],
+    in_lanes: Callable[..., None],
+    vectors: Vectors,
+    V: Floats,
+    length: int,
+) -> Floats:
+    """A sparse entry meets `LANES` rows of `V` in about the time of two."""
+    if len(V) <= 2 or not len(vectors.positions):
+        return _one_by_one(loop, vectors, V, length)
+    out = np.empty((len(V), length))
+    given, made = (aligned(count, LANES, np.float64) for count in (V.shape[1], length))
     for start in range(0, len(V), LANES):
-        lanes = V[start : start + LANES]
-        interleaved[:, : len(lanes)] = lanes.T
-        kernels.lane_dots(vectors, interleaved, out[start : start + LANES])
-    return out
-
-
-def combine(vectors: Vectors, C: Floats, length: int) -> Floats:
-    out = np.zeros((len(C), length))
-    kernels.combine(vectors, np.require(C, requirements=["C", "W"]), out)
-    return out
-
-
-def sparse_combine(vectors: Vectors, C: Floats, length: int) -> Floats:
-    """`combine`, faster for many `C` when every vector is sparse."""
-    if len(C) <= 2:
-        return combine(vectors, C, length)
-    out, interleaved = np.empty((len(C), length)), np.zeros((C.shape[1], LANES))
-    for start in range(0, len(C), LANES):
-        lanes, sums = C[start : start + LANES], np.zeros((length, LANES))
-        interleaved[:, : len(lanes)] = lanes.T
-        kernels.lane_combine(vectors, interleaved, sums)
-        out[start : start + LANES] = sums.T[: len(lanes)]
+        some = V[start : start + LANES]
+        given[:, : len(some)], given[:, len(some) :], made[:] = some.T, 0, 0
+        in_lanes(vectors, given, made)
+        out[start : start + LANES] = made.T[: len(some)]
+    if len(vectors.dense) > 1:
+        out += _one_by_one(loop, vectors._replace(stops=vectors.starts), V, length)
     return out
 
 

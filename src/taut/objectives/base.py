@@ -48,6 +48,10 @@ class Objective(Protocol):
     @property
     def evaluation_cost(self) -> float: ...
 
+    @property
+    def models_at_once(self) -> int:
+        """How many to evaluate in one pass, for their predictions to stay small."""
+
     def block_cost(self, coordinates: int) -> float: ...
 
     def evaluate(self, w: Floats) -> Evaluation: ...

@@ -8,7 +8,7 @@ import numpy as np
 
 from taut import parallel
 from taut.arrays import Floats, Integers
-from taut.matrices.base import BLOCK_ENTRIES, EVERY, Matrix, Selection, row_blocks
+from taut.matrices.base import BLOCK_ENTRIES, EVERY, Matrix, Selection, cut, row_blocks
 from taut.matrices.sharded import Sharded
 from taut.once import once
 from taut.shards.values import RowValues, mapped, positives, summed
@@ -101,7 +101,15 @@ class Data:
     def total(self, function: Callable[[slice], Sequence[Any]]) -> list[Any]:
         """A pass for products."""
         self.tally.passes.append(1.0)
-        return parallel.total(function, self.matrix.blocks(parallel.count()))
+        return parallel.total(function, self._blocks(parallel.count()))
+
+    def _blocks(self, threads: int) -> list[slice]:
+        """With many outputs, a block's predictions must stay in the cache too."""
+        blocks, (rows, columns) = self.matrix.blocks(threads), self.matrix.shape
+        rows_each = max(BLOCK_ENTRIES // (8 * len(self.targets)), 4 * columns, 256)
+        if len(self.targets) == 1 or self.matrix.is_implicit or rows <= rows_each * len(blocks):
+            return blocks
+        return cut(rows, threads * -(-rows // (threads * rows_each)))
 
     def total_of_pieces(
         self, function: Callable[[Selection], Sequence[Any]], columns: int, made: int = 0

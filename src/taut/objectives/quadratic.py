@@ -14,6 +14,7 @@ class Quadratic:
     """`sum(at_zero + slope . w + w' gram w / 2)` over the outputs. It is its own Hessian."""
 
     quadratic = has_units = True
+    models_at_once = 32
     may_diverge, has_straights, curvature = False, False, 1.0
 
     def __init__(self, gram: Array2D, slope: Floats, at_zero: Floats, scaling: Scaling) -> None:
@@ -71,7 +72,15 @@ class SparseQuadratic(Quadratic):
 
     def times(self, direction: Floats) -> Floats:
         raw = self.scaling.raw(direction).reshape(-1, self.gram.shape[0])
-        sums = np.ascontiguousarray((self.gram @ raw.T).T)
+        used = np.flatnonzero(raw.any(axis=0)) if len(raw) > 1 else np.arange(raw.shape[1])
+        if len(used) < raw.shape[1] - 1:
+            # Only an L1 path has so many zeros, and it has loaded Numba already.
+            from taut.matrices import vectors
+
+            rows = vectors.some(vectors.compressed(self.gram), used)
+            sums = vectors.combine(rows, raw[:, used], raw.shape[1])
+        else:
+            sums = np.ascontiguousarray((self.gram @ raw.T).T)
         return self.scaling.scaled_sums(sums).reshape(direction.shape)
 
     def diagonal(self) -> Floats:

@@ -60,6 +60,13 @@ class RowObjective:
         latency = matrix.runner.latency if isinstance(matrix, Sharded) else 0.0
         return per_output * math.pow(len(self.start), 0.7) + STEP_OVERHEAD + latency
 
+    @property
+    def models_at_once(self) -> int:
+        if self.data.is_sharded:
+            return 1
+        rows = self.data.matrix.blocks(1)[0]
+        return min((1 << 17) // ((rows.stop - rows.start) * len(self.start)), 128)
+
     def block_cost(self, coordinates: int) -> float:
         if len(self.start) > 1 and not self.quadratic:
             return (

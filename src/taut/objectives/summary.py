@@ -84,7 +84,12 @@ def _sums(data: Data, keep_sparse: bool) -> tuple[Array2D, Floats, Floats]:
 
     inner, totals, cross, squares = data.total_of_pieces(sums, data.matrix.shape[1])
     blocks = [[totals[None, :1], cross[:1]], [cross[:1].T, inner]]
-    gram = sparse.block_array(blocks, format="csr") if keep_sparse else np.block(blocks)
+    if keep_sparse:
+        # SciPy joins blocks quickly only if all are CSR, which a symmetric CSC's transpose is.
+        blocks[1][1] = inner.T
+        gram = sparse.block_array([list(map(sparse.csr_array, row)) for row in blocks])
+    else:
+        gram = np.vstack([np.hstack(row) for row in blocks])
     return gram, np.column_stack([totals, cross])[1:], squares
 
 

@@ -8,6 +8,7 @@ from taut.arrays import Floats, Integers
 from taut.losses import Loss
 from taut.matrices import products
 from taut.matrices.base import EVERY, Matrix, Selection
+from taut.matrices.dense import Dense
 from taut.objectives.data import Data
 from taut.objectives.scaling import Scaling
 
@@ -58,9 +59,12 @@ def gram(
     data: Data, weights: Floats, places: Selection, count: int, skipped: int, dtype: Any
 ) -> list[Any]:
     """The weight, the `count` columns' sums, and their Gram matrix less its first rows."""
+    matrix, read = data.matrix, data.matrix.read
+    if dtype is np.float32 and isinstance(matrix, Dense) and matrix.dtype == dtype:
+        read = matrix.read_as_stored
 
     def sums(rows: Selection) -> tuple[Floats, Floats]:
-        piece, share = data.matrix.read(rows, places), weights[rows]
+        piece, share = read(rows, places), weights[rows]
         column_sums = share.astype(piece.dtype) @ piece + np.zeros(1)
         return column_sums, products.gram(piece, share, skipped, dtype)
 

@@ -13,6 +13,17 @@ from taut.solvers.certificate import ROUNDING
 _DAMPING = 1e-12
 
 
+def with_room(factor: Floats, order: Integers, count: int, size: int) -> tuple[Floats, Integers]:
+    """A packed factor of `count` coordinates and their order, with room for `size`."""
+    if len(order) >= size:
+        return factor, order
+    # Only the pages that the active coordinates reach are ever touched.
+    room, used = 2 * size, count * (count + 1) // 2
+    larger, longer = np.empty(room * (room + 1) // 2), np.empty(room, np.intp)
+    larger[:used], longer[:count] = factor[:used], order[:count]
+    return larger, longer
+
+
 class ActiveSet:
     """Keeps its last solution `w` and that solution's factor, so the next problem is cheap.
 
@@ -29,13 +40,8 @@ class ActiveSet:
 
     def grow(self, hessian: Floats, spread: Floats) -> None:
         """Take on new coordinates, at zero."""
-        size, count = len(spread), self._state[0]
-        if len(self._order) < size:
-            # Only the pages that the active coordinates reach are ever touched.
-            room, used = 2 * size, count * (count + 1) // 2
-            factor, order = np.empty(room * (room + 1) // 2), np.empty(room, np.intp)
-            factor[:used], order[:count] = self._factor[:used], self._order[:count]
-            self._factor, self._order = factor, order
+        size = len(spread)
+        self._factor, self._order = with_room(self._factor, self._order, self._state[0], size)
         self.hessian, self._spread = hessian, spread
         self.w = np.append(self.w, np.zeros(size - len(self.w)))
         self._scratch, self._terms = np.empty((7, size)), np.empty((6, size))

@@ -10,12 +10,20 @@ next admits those that violate optimality. The objective falls in every round.
 columns solvable. Each round starts from the true residual, so `extra` does not bias the answer.
 """
 
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
 import numpy as np
+from numpy.typing import NDArray
 
 from taut.arrays import Floats, Integers
-from taut.compiled import inlined, kernel
+from taut.compiled import inlined, kernel, prefetch
 
 RUNNING, SOLVED = 0, 1
+Array: TypeAlias = NDArray[Any]
+Slope: TypeAlias = Callable[[float, float, float], float]
+# How much a step on a new Hessian is expected to cut the error by.
+FRESH_RATE = 0.03
 
 
 @inlined
@@ -30,6 +38,23 @@ def _dot(a: Floats, b: Floats, count: int) -> float:
     for i in range(count):
         total += a[i] * b[i]
     return total
+
+
+@kernel
+def _four_dots(a: Array, b: Array, c: Array, d: Array, v: Array) -> tuple[Any, Any, Any, Any]:
+    ta = tb = tc = td = v.dtype.type(0)
+    for i in range(len(v)):
+        ta, tb, tc, td = ta + a[i] * v[i], tb + b[i] * v[i], tc + c[i] * v[i], td + d[i] * v[i]
+    return ta, tb, tc, td
+
+
+@kernel
+def _largest(v: Floats, count: int) -> int:
+    best, top = 0, v[0]
+    for j in range(count):
+        if v[j] > top:
+            best, top = j, v[j]
+    return best
 
 
 @kernel
@@ -58,17 +83,28 @@ def _subtract_product(v: Floats, H: Floats, w: Floats, base: Floats) -> None:
 
 
 @kernel
-def _extend(H: Floats, extra: Floats, L: Floats, order: Integers, old: int, count: int) -> None:
-    """Add rows `old:count` to the factor, reading each earlier row once for all of them."""
-    for i in range(count):
-        earlier = _row(L, i)
-        for new in range(max(i, old), count):
-            row = _row(L, new)
-            rest = H[order[new], order[i]] - _dot(row, earlier, i)
-            if new > i:
-                row[i] = rest / earlier[i]
-            else:
-                row[i] = np.sqrt(max(rest, 0.0) + extra[order[i]])
+def _extend(L: Floats, extra: Floats, order: Integers, old: int, count: int) -> None:
+    """Turn rows `old:count` of `L`, which hold the Hessian's, into the factor's.
+
+    Each earlier row is read once for many of them, and held in registers for four.
+    """
+    for first in range(old, count, 32):
+        stop = min(first + 32, count)
+        for i in range(stop):
+            earlier, new = _row(L, i), max(i + 1, first)
+            if i >= first:
+                rest = earlier[i] - _dot(earlier, earlier, i)
+                earlier[i] = np.sqrt(max(rest, 0.0) + extra[order[i]])
+            inverse = 1 / earlier[i]
+            while new + 3 < stop:
+                a, b, c, d = _row(L, new), _row(L, new + 1), _row(L, new + 2), _row(L, new + 3)
+                ta, tb, tc, td = _four_dots(a, b, c, d, earlier[:i])
+                a[i], b[i] = (a[i] - ta) * inverse, (b[i] - tb) * inverse
+                c[i], d[i] = (c[i] - tc) * inverse, (d[i] - td) * inverse
+                new += 4
+            for last in range(new, stop):
+                row = _row(L, last)
+                row[i] = (row[i] - _dot(row, earlier, i)) * inverse
 
 
 @kernel
@@ -99,8 +135,11 @@ def _solve_on_signs(
 ) -> int:
     """Move towards `(L L')^-1 scratch[0]`, dropping what reaches zero. Returns the new count."""
     y, move = scratch[0], scratch[1]
-    for i in range(count):
-        y[i] = (y[i] - _dot(_row(L, i), y, i)) / _row(L, i)[i]
+    first = 0
+    while first < count and y[first] == 0:
+        first += 1
+    for i in range(first, count):
+        y[i] = (y[i] - _dot(_row(L, i)[first:], y[first:], i - first)) / _row(L, i)[i]
     while True:
         for i in range(count):
             move[i] = y[i]
@@ -143,12 +182,20 @@ def run_rounds(
     base, gradient, l1, l2 = terms[0], terms[1], terms[2], terms[3]
     extra, slack = terms[4], terms[5]
     residual, signs, urge = scratch[4], scratch[5], scratch[6]
-    size, previous = len(w), np.inf
+    size, previous, is_settled = len(w), np.inf, False
     while True:
         old = count = state[0]
         for j in range(size):
             residual[j] = -gradient[j] - l2[j] * w[j]
-        _subtract_product(residual, H, w, base)
+        if is_settled and 3 * count > 2 * size:
+            # Only the idle coordinates can be off, and theirs are the fewer rows to read.
+            for j in range(size):
+                urge[j] = w[j] - base[j]
+            for j in range(size):
+                idle = w[j] == 0
+                residual[j] = residual[j] - _dot(H[j], urge, size) if idle else l1[j] * signs[j]
+        else:
+            _subtract_product(residual, H, w, base)
         for j in range(size):
             signs[j] = np.sign(w[j] if w[j] != 0 else residual[j]) if l1[j] > 0 else 0.0
             beyond = abs(residual[j]) - l1[j]
@@ -162,10 +209,7 @@ def run_rounds(
         # At a new alpha most violations vanish once the active coordinates have moved.
         if worst <= 1 or state[1] > 0:
             for _ in range(24 + old // 16):
-                best = 0
-                for j in range(size):
-                    if urge[j] > urge[best]:
-                        best = j
+                best = _largest(urge, size)
                 if urge[best] == 0:
                     break
                 order[count], urge[best] = best, 0.0
@@ -174,12 +218,21 @@ def run_rounds(
             return SOLVED
         if state[1] >= until:
             return RUNNING
-        if count > old:
-            _extend(H, extra, L, order, old, count)
+        for i in range(old, count):
+            row, source = _row(L, i), H[order[i]]
+            for j in range(i + 1):
+                row[j] = source[order[j]]
+        _extend(L, extra, order, old, count)
         for i in range(count):
             scratch[0, i] = residual[order[i]]
+        for j in range(size):
+            urge[j] = w[j]
         state[0] = _solve_on_signs(L, order, count, w, signs, scratch)
         state[1] += 1
+        # What `extra` leaves of the residual is known, and rounding leaves far less.
+        is_settled = True
+        for j in range(size):
+            is_settled &= 100 * (extra[j] - l2[j]) * abs(w[j] - urge[j]) <= slack[j]
         previous = worst if count == old and state[0] == old else np.inf
 
 
@@ -207,3 +260,228 @@ def follow_path(
         steps[i] = state[1]
         for j in range(len(w)):
             W[i, j] = w[j]
+
+
+class Rows(NamedTuple):
+    """The data of `follow_chords`. `columns` and `work` are padded, and in single precision.
+
+    `work` has a row for eta less the offset, for weighted slopes, for weighted curvatures, and
+    four to spare.
+    """
+
+    columns: Array
+    y: Floats
+    weights: Floats
+    offset: Floats
+    parameter: float
+    work: Array
+
+
+class Factor(NamedTuple):
+    """`state` is the count of active coordinates, the stride, and the evaluations lost to age."""
+
+    L: Floats
+    order: Integers
+    state: Floats
+    scratch: Floats
+
+
+@kernel
+def _gradient(rows: Rows, slope: Slope, w: Floats, active: Integers, gradient: Floats) -> None:
+    X, length = rows.columns, len(rows.y)
+    # Many rows are taken a tile at a time, which is still in the cache for the second product.
+    span = length if length <= 4096 else max(98304 // len(w) // 64 * 64, 512)
+    for j in range(len(w)):
+        gradient[j] = 0.0
+    for start in range(0, length, span):
+        eta, slopes = rows.work[0, start : min(start + span, length)], rows.work[1]
+        slopes = slopes[: len(eta)]
+        for i in range(len(eta)):
+            eta[i] = 0
+        last = len(active) - 1
+        for k in range(0, last + 1, 4):
+            p, q = active[k], active[min(k + 1, last)]
+            r, s = active[min(k + 2, last)], active[min(k + 3, last)]
+            a, b, c, d = X[p, start:], X[q, start:], X[r, start:], X[s, start:]
+            wa, wb = np.float32(w[p]), np.float32(w[q] * (k + 1 <= last))
+            wc, wd = np.float32(w[r] * (k + 2 <= last)), np.float32(w[s] * (k + 3 <= last))
+            for i in range(len(eta)):
+                eta[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
+        y, offset, weights = rows.y[start:], rows.offset[start:], rows.weights[start:]
+        column = line = 0
+        lines = len(w) // 16 + 1 if start + span < length else 0
+        for i in range(len(eta)):
+            slopes[i] = weights[i] * slope(y[i], offset[i] + eta[i], rows.parameter)
+            # Meanwhile the next tile arrives.
+            for _ in range(lines if column < len(w) else 0):
+                prefetch(X, column * X.shape[1] + start + span + line)
+                column, line = (column, line + 16) if line + 16 < span else (column + 1, 0)
+        for j in range(len(w) - 1, -1, -4):
+            q, r, s = max(j - 1, 0), max(j - 2, 0), max(j - 3, 0)
+            sums = _four_dots(X[j, start:], X[q, start:], X[r, start:], X[s, start:], slopes)
+            for back in range(min(4, j + 1)):
+                gradient[j - back] += sums[back]
+
+
+@kernel
+def _fill(rows: Rows, L: Floats, order: Integers, old: int, count: int) -> None:
+    """Write rows `old:count` of the Hessian into `L`, by tiles of four by four."""
+    X, curvatures, weighted = rows.columns, rows.work[2, : len(rows.y)], rows.work[3:]
+    for at in range(old * (old + 1) // 2, count * (count + 1) // 2):
+        L[at] = 0.0
+    for start in range(0, len(curvatures), 2048):
+        some = curvatures[start : start + 2048]
+        for new in range(old, count, 4):
+            for k in range(4):
+                x, target = X[order[min(new + k, count - 1)], start:], weighted[k]
+                for i in range(len(some)):
+                    target[i] = some[i] * x[i]
+            p, q, r, s = weighted[0], weighted[1], weighted[2], weighted[3]
+            last = min(new + 3, count - 1)
+            for j in range(0, last + 1, 4):
+                a, b = X[order[j], start:], X[order[min(j + 1, last)], start:]
+                c, d = X[order[min(j + 2, last)], start:], X[order[min(j + 3, last)], start:]
+                pa = pb = pc = pd = qa = qb = qc = qd = np.float32(0)
+                ra = rb = rc = rd = sa = sb = sc = sd = np.float32(0)
+                for i in range(len(some)):
+                    x, y, z, t = a[i], b[i], c[i], d[i]
+                    pa, pb, pc, pd = pa + p[i] * x, pb + p[i] * y, pc + p[i] * z, pd + p[i] * t
+                    qa, qb, qc, qd = qa + q[i] * x, qb + q[i] * y, qc + q[i] * z, qd + q[i] * t
+                    ra, rb, rc, rd = ra + r[i] * x, rb + r[i] * y, rc + r[i] * z, rd + r[i] * t
+                    sa, sb, sc, sd = sa + s[i] * x, sb + s[i] * y, sc + s[i] * z, sd + s[i] * t
+                tile = (pa, pb, pc, pd, qa, qb, qc, qd, ra, rb, rc, rd, sa, sb, sc, sd)
+                for k in range(new, last + 1):
+                    for column in range(j, min(j + 4, k + 1)):
+                        _row(L, k)[column] += tile[4 * (k - new) + column - j]
+
+
+@kernel
+def _step(rows: Rows, factor: Factor, w: Floats, gradient: Floats, kept: int) -> None:
+    """Settle who is active, make the factor anew past its first `kept` rows, and move `w`."""
+    L, order, state, scratch = factor
+    pull, signs, urge, l1, l2 = scratch[4], scratch[5], scratch[6], scratch[7], scratch[8]
+    count, extra = int(state[0]), scratch[9]
+    for j in range(len(w)):
+        signs[j] = np.sign(w[j] if w[j] != 0 else -gradient[j])
+        pull[j] = -gradient[j] - l2[j] * w[j] - l1[j] * signs[j]
+        urge[j] = np.inf if w[j] != 0 else pull[j] * signs[j]
+        signs[j] *= l1[j] > 0
+    noise = 0.0
+    for i in range(count - 1, -1, -1):
+        j = order[i]
+        if urge[j] > 0:
+            noise += pull[j] ** 2 / state[0]
+        else:
+            if i < kept:
+                _drop(L, order, scratch[0], scratch[2:], i, kept)
+            gap, kept = max(i, kept - 1), kept - (i < kept)
+            for later in range(gap, count - 1):
+                order[later] = order[later + 1]
+            count -= 1
+        urge[j] = 0.0
+    # A violation no larger than the active coordinates' own will likely vanish with them.
+    room, noise = 24 + count // 16, 1.5 * np.sqrt(noise)
+    while True:
+        best = _largest(urge, len(w))
+        room -= w[best] == 0
+        if not urge[best] > noise or room < 0:
+            break
+        order[count], urge[best] = best, 0.0
+        count += 1
+    _fill(rows, L, order, kept, count)
+    for i in range(kept, count):
+        # Rounding in single precision must not leave it indefinite.
+        extra[order[i]] = l2[order[i]] + 3e-6 * _row(L, i)[i] + 1e-30
+    _extend(L, extra, order, kept, count)
+    for i in range(count):
+        scratch[0, i] = state[1] * pull[order[i]]
+    state[0] = _solve_on_signs(L, order, count, w, signs, scratch)
+
+
+@inlined
+def _shortfall(w: Floats, gradient: Floats, scratch: Floats, units: Floats, goal: Floats) -> float:
+    """About what a certificate will find. `goal` is alpha, the gap, the violation, a distance."""
+    l1, l2 = scratch[7], scratch[8]
+    gap = worst = beyond = penalty = 0.0
+    for j in range(len(w)):
+        pull = gradient[j] + l2[j] * w[j]
+        off = abs(pull + l1[j] * np.sign(w[j])) if w[j] != 0 else max(abs(pull) - l1[j], 0.0)
+        worst = max(worst, off * units[j])
+        if l1[j] == 0:
+            gap += off * (abs(w[j]) + goal[3])
+        elif l2[j] > 0:
+            gap += 50 * off * off / l2[j]
+        else:
+            gap += w[j] * pull + l1[j] * abs(w[j])
+            penalty += l1[j] * abs(w[j])
+            beyond = max(beyond, abs(pull) / l1[j] - 1)
+    gap += beyond * (penalty + beyond * goal[3] ** 2)
+    return float(max(gap / goal[1], worst / (goal[0] * goal[2])))
+
+
+@inlined
+def _overshoot(w: Floats, gradient: Floats, scratch: Floats) -> float:
+    """The last step over the best one along its line, from the gradients at its two ends."""
+    l1, l2, before, earlier = scratch[7], scratch[8], scratch[10], scratch[11]
+    promised = curved = 0.0
+    for j in range(len(w)):
+        move = w[j] - before[j]
+        if move != 0:
+            promised -= move * (earlier[j] + l2[j] * before[j] + l1[j] * np.sign(w[j] + before[j]))
+            curved += move * (gradient[j] - earlier[j] + l2[j] * move)
+    return curved / promised if promised > 0 and curved > 0 else 1.0
+
+
+@kernel
+def follow_chords(
+    rows: Rows,
+    slope: Slope,
+    factor: Factor,
+    W: Floats,
+    G: Floats,
+    terms: Floats,
+    strengths: Floats,
+    steps: Integers,
+) -> int:
+    """Fill the models `W` and gradients `G` past their first three. Returns how many settled.
+
+    A model's `terms` are its goal, then the weights that extrapolate it; `steps` come as limits.
+    `strengths` are each column's L1 and L2 at an alpha of one, and its unit of violation.
+    """
+    state, scratch, size, length = factor.state, factor.scratch, W.shape[1], len(rows.y)
+    for model in range(len(terms)):
+        alpha, mix, w, gradient = terms[model, 0], terms[model, 4:], W[model + 3], G[model + 3]
+        for j in range(size):
+            scratch[7, j], scratch[8, j] = alpha * strengths[0, j], alpha * strengths[1, j]
+            w[j] = gradient[j] = 0.0
+            for back in range(3):
+                w[j] += mix[back] * W[model + 2 - back, j]
+                gradient[j] += mix[back] * G[model + 2 - back, j]
+            if strengths[0, j] > 0 and w[j] * W[model + 2, j] <= 0:
+                w[j] = 0.0
+        step, error = 0, np.inf
+        while error > 1:
+            kept = int(state[0])
+            # A new factor is bought when the evaluations lost to age would have paid for it.
+            if state[2] > 0.05 * kept**2 * (1 + kept / length) / (size + kept + 100):
+                for i in range(length):
+                    y, eta = rows.y[i], rows.offset[i] + rows.work[0, i]
+                    rise = slope(y, eta + 0.1, rows.parameter) - slope(y, eta - 0.1, rows.parameter)
+                    rows.work[2, i] = rows.weights[i] * (5 * rise + 1e-12)
+                kept, state[1], state[2] = 0, 1.0, 0.0
+            for j in range(size):
+                scratch[10, j], scratch[11, j] = w[j], gradient[j]
+            _step(rows, factor, w, gradient, kept)
+            _gradient(rows, slope, w, factor.order[: int(state[0])], gradient)
+            error, previous = _shortfall(w, gradient, scratch, strengths[2], terms[model]), error
+            step += 1
+            if not np.isfinite(_dot(gradient, gradient, size)) or (
+                error > 1 and step >= steps[model]
+            ):
+                return model
+            if step > 1:
+                state[1] = min(max(state[1] / _overshoot(w, gradient, scratch), 0.3), 3.0)
+                rate = max(error / previous, FRESH_RATE)
+                state[2] += min(1 - np.log(rate) / np.log(FRESH_RATE), 3.0)
+        steps[model] = step
+    return len(terms)

@@ -1,6 +1,5 @@
 """What every path solver takes and returns."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -102,13 +101,26 @@ def allowance(matrix: Matrix) -> float:
     return 4e8 if matrix.is_implicit else max(0.6 * matrix.nbytes, 1.6e8)
 
 
+def extrapolation(alphas: Floats) -> Floats:
+    """For each of descending `alphas` past the third: weights for the three before, nearest first.
+
+    They fit a parabola in log alpha, or keep to the nearest where that would reach too far.
+    """
+    logs = np.log(alphas)
+    a, b, c = logs[2:-1] - logs[3:], logs[1:-2] - logs[3:], logs[:-3] - logs[3:]
+    mix = np.array([b * c * (c - b), a * c * (a - c), a * b * (b - a)])
+    mix /= (b - a) * (c - a) * (c - b)
+    mix[:, ~((np.abs(mix).sum(axis=0) <= 12) & (a <= 0.4))] = [[1], [0], [0]]
+    return np.asarray(mix.T)
+
+
 class Trail:
     """The last few models of a path, from which the next is guessed."""
 
     def __init__(self, alpha: float, w: Floats, length: int = 3) -> None:
         self._models = {alpha: w}
         self._gradients: dict[float, Floats] = {}
-        self._length = length
+        self.length = length
 
     @property
     def latest(self) -> Floats:
@@ -119,7 +131,7 @@ class Trail:
         self._gradients.pop(alpha, None)
         if gradient is not None:
             self._gradients[alpha] = gradient
-        if len(self._models) > self._length:
+        if len(self._models) > self.length:
             self._gradients.pop(max(self._models), None)
             del self._models[max(self._models)]
 
@@ -132,6 +144,19 @@ class Trail:
     def _above(self, alpha: float) -> list[float]:
         return sorted(known for known in self._models if known >= alpha)[:3] or [max(self._models)]
 
+    def last_three(
+        self, alpha: float, objective: Objective | None
+    ) -> tuple[Floats, Floats, Floats]:
+        """The alphas, models and gradients that lead to `alpha`; the first may be repeated."""
+        above = self._above(alpha)
+        if objective and above[0] not in self._gradients:
+            self._gradients[above[0]] = objective.evaluate(self._models[above[0]]).gradient
+        above = [known for known in above if known in self._gradients]
+        above = (above + above[-1:] * 2)[2::-1]
+        return np.array(above), *(
+            np.array([each[known] for known in above]) for each in (self._models, self._gradients)
+        )
+
     def start_for(self, penalty: ElasticNet, stepper: "Stepper") -> Floats:
         """A step from a model and a gradient that are both extrapolated, which spares a pass.
 
@@ -142,14 +167,13 @@ class Trail:
         above = above[:1] if above[0] == alpha else above
         if not (alpha > 0 and above[0] >= alpha and set(above) <= self._gradients.keys()):
             return self.guess_for(penalty)
-        logs = [math.log(known / alpha) for known in above]
-        mix = [math.prod(other / (other - own) for other in logs if other != own) for own in logs]
-        if (len(above) < 3 and above[0] != alpha) or sum(map(abs, mix)) > 12 or logs[0] > 0.4:
+        if len(above) < 3 and above[0] != alpha:
             return self.guess_for(penalty)
-        w, gradient = (
-            np.einsum("m,mkp->kp", mix, [each[known] for known in above])
-            for each in (self._models, self._gradients)
-        )
+        known, models, gradients = self.last_three(alpha, None)
+        (mix,) = extrapolation(np.append(known, alpha))
+        if mix[0] == 1 and above[0] != alpha:
+            return self.guess_for(penalty)
+        w, gradient = (np.einsum("m,mkp->kp", mix[::-1], each) for each in (models, gradients))
         if not stepper.covers(penalty.least_subgradient(w, gradient)):
             return self.guess_for(penalty)
         return stepper.step(w, gradient, penalty, 0.01)

@@ -5,7 +5,7 @@ columns' correlations. A block needs only the rows that are in doubt about its c
 """
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import lapack
 
 from taut import parallel
 from taut.arrays import Floats
@@ -40,7 +40,7 @@ class ClassBlocks:
         """Softmax is blind to what all classes share, so under ridge that stays as it is: zero."""
         solved = np.array(
             [
-                cho_solve((upper, False), row, check_finite=False)
+                lapack.dpotrs(upper, row)[0]
                 for upper, row in zip(self._uppers, self._apart(residual), strict=True)
             ]
         )

@@ -1,5 +1,6 @@
 """Paths on all columns at once: ridge for any loss, and bounds or groups on few columns."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
@@ -33,7 +34,7 @@ class NewtonPath:
         # Conjugate gradients take a hundred products or so; a Hessian is built a few times.
         cheap = objective.block_cost(size) <= 60 * objective.evaluation_cost
         self.factored = size <= 500 or (cheap and 48 * size**2 <= memory)
-        self._memory = memory
+        self.memory = memory
         self.restart(np.inf, objective.start)
         self.release(0)
 
@@ -59,7 +60,7 @@ class NewtonPath:
             return Newton(objective, ProjectedStep(objective))
         if not self.factored:
             return Newton(objective, ConjugateGradientStep(objective))
-        self._thin = thinned(objective, self._memory) if self._may_thin else None
+        self._thin = thinned(objective, self.memory) if self._may_thin else None
         return Newton(objective, CholeskyStep(objective, self._thin))
 
     def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
@@ -108,7 +109,9 @@ class DirectPath:
             return
         objective, proposer = self.objective, self._proposer or self._make()
         self._proposer, self.name = proposer, proposer.name
-        for span in cut(len(alphas), -(-len(alphas) * objective.start.size // 700_000)):
+        # A batch is held several times over while it is certified.
+        at_once = max(self._mender.memory / 80, 700_000)
+        for span in cut(len(alphas), math.ceil(len(alphas) * objective.start.size / at_once)):
             W = proposer.propose(alphas[span])
             steps = np.ones(len(W), np.intp)
             will_do = np.full(len(W), limits.is_rough and getattr(proposer, "has_settled", False))

@@ -1,5 +1,6 @@
 """Newton steps under a ridge penalty: by a Cholesky factor, or by conjugate gradients."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from scipy.linalg import cho_solve
 from taut import parallel
 from taut.arrays import Floats
 from taut.objectives.base import Evaluation, Hessian, Objective
-from taut.objectives.rows import DataHessian, RowObjective
+from taut.objectives.rows import STEP_OVERHEAD, DataHessian, RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.class_blocks import MOST_COLUMNS, ClassBlocks
 
@@ -116,7 +117,7 @@ class ConjugateGradientStep:
         if not (isinstance(self._hessian, DataHessian) and isinstance(objective, RowObjective)):
             return
         (outputs, width), rows = at.w.shape, objective.data.count
-        cost = outputs * 0.04 * width**3 / objective.evaluation_cost
+        cost = outputs * (0.04 * width**3 + STEP_OVERHEAD) / objective.evaluation_cost
         suits = outputs > 1 and not objective.quadratic and width <= min(MOST_COLUMNS, rows)
         if suits and cost <= 100 and self._age >= 4 * cost:
             self._blocks, self._age = ClassBlocks(objective, self._hessian, penalty), 0
@@ -133,7 +134,12 @@ class ConjugateGradientStep:
         if self._blocks:
             # A few products then gain as much as a Newton step's model is worth.
             return w - conjugate_gradients(times, slope, self._blocks, max(reduction, 0.2))
-        return w - conjugate_gradients(times, slope, scales, reduction)
+        return w - conjugate_gradients(
+            times,
+            slope,
+            scales,
+            max(reduction, float(os.environ.get("FL", 0.05)) * (not self._objective.quadratic)),
+        )
 
 
 def conjugate_gradients(

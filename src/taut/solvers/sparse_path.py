@@ -13,11 +13,14 @@ from taut.penalties import ElasticNet
 from taut.solvers.active_set import ActiveSet
 from taut.solvers.base import Limits, Solutions
 from taut.solvers.certificate import certify, is_certified, magnitude
+from taut.solvers.screening import Check
 from taut.solvers.working_set import working_set
 
 # Far below the last alpha, most columns look as if they would enter; steps of this ratio do not.
 _LONGEST_STEP = 0.6
-_ALPHAS_PER_PASS = 8
+import os
+
+_ALPHAS_PER_PASS = int(os.environ.get("AP", 8))
 # A column joins the working set when its gradient is forecast to come this close to entering.
 _NEAR = 0.96
 
@@ -117,23 +120,17 @@ class WorkingSetPath:
         rough = Limits(max(limits.tol, 0.03), limits.max_iter, violation=0.1)
         # Aiming a little inside the limits leaves room for the working copy's rounding.
         inner = limits._replace(tol=0.9 * limits.tol, violation=0.9 * limits.violation)
-        # A Hessian that is rebuilt now and then pays each time for the idle columns in it.
-        spare = 1000 if self.objective.quadratic else 250
         missed, spent = np.empty(0, np.intp), 0
         while len(route):
-            count, new = self._plan(route[:_ALPHAS_PER_PASS], missed)
+            count, new = self._plan(route, missed)
             working = self._working
             working.grow(new)
-            penalty = self._penalty.on(working.columns)
-            models, steps = zip(
-                *(
-                    working.solve(penalty.at(alpha), inner if asked else rough)
-                    for alpha, asked in zip(route[:count], wanted, strict=False)
-                ),
-                strict=True,
+            models, steps = working.solve(
+                self._penalty.on(working.columns).at(route[:count]),
+                [inner if asked else rough for asked in wanted[:count]],
             )
-            at = working.evaluate_whole(np.array(models), self._penalty.at(route[:count]))
-            batch, violators = self._check(at, route[:count], np.array(steps), limits)
+            check = working.check(models, self._penalty.at(route[:count]))
+            batch, violators = self._certify(check, route[:count], steps, limits)
             batch.steps[0] += spent
 
             # A model stands if it is certified, or if nothing that could be changed would help.
@@ -144,15 +141,18 @@ class WorkingSetPath:
             spent = 0 if done == count else int(batch.steps[done]) + 1
             missed = violators
             if done:
-                self._advance(at, route, done)
+                self._advance(check, route, done)
                 if wanted[:done].any():
                     yield batch.at(np.flatnonzero(wanted[:done]))
             if done < count and not len(violators):
                 self._exact = True
                 self._rebuild()
-            elif done == count and len(working.columns) > spare + 1.3 * np.count_nonzero(at.w[-1]):
+            elif done == count and self._is_crowded(models[-1]):
                 self._rebuild()
             route, wanted = route[done:], wanted[done:]
+
+    def _is_crowded(self, w: Floats) -> bool:
+        return bool(len(self._working.columns) > self._working.spare + 1.3 * np.count_nonzero(w))
 
     def _near_entering(self, gradient: Floats, alpha: float) -> Integers:
         """Columns outside the working set whose `gradient` is close to their L1 strength."""
@@ -162,9 +162,13 @@ class WorkingSetPath:
 
     def _plan(self, alphas: Floats, missed: Integers) -> tuple[int, Integers]:
         """How many of `alphas` to solve before the next pass, and the columns to add for them."""
-        size = len(self._working.columns)
+        size, width = len(self._working.columns), self._gradient.shape[1]
+        if self._working.wants_every_column or size == width:
+            # No column can be missed, so only the memory for predictions limits a batch.
+            count = max(self.objective.models_at_once, _ALPHAS_PER_PASS)
+            return min(count, len(alphas)), np.delete(np.arange(width), self._working.columns)
         room = max(min(size, 700), size // 4, 250) * (1 if self._penalty.is_plain else 3)
-        count = len(alphas)
+        count = min(len(alphas), _ALPHAS_PER_PASS)
         while True:
             alpha = alphas[count - 1]
             forecast = self._gradient + min(alpha - self._alpha, 0) * self._drift
@@ -178,20 +182,22 @@ class WorkingSetPath:
         new = np.union1d(new, np.setdiff1d(missed, self._working.columns))
         return count, self._penalty.closed(new)
 
-    def _check(
-        self, at: Evaluation, alphas: Floats, steps: Integers, limits: Limits
+    def _certify(
+        self, check: Check, alphas: Floats, steps: Integers, limits: Limits
     ) -> tuple[Solutions, Integers]:
         """Certify on the working set and the violators outside it: no others add to a gap."""
-        columns, unit = self._working.columns, self._penalty.at(1.0).l1[0]
-        beyond = np.zeros(len(unit))
+        (at, seen), columns = check, self._working.columns
+        on_seen = self._penalty if isinstance(seen, slice) else self._penalty.on(seen)
+        pressures = np.zeros(at.gradient.shape[-1])
         for alpha, gradient in zip(alphas, at.gradient, strict=True):
-            np.maximum(beyond, self._penalty.pressure(gradient) / alpha, out=beyond)
-        beyond -= unit
+            np.maximum(pressures, on_seen.pressure(gradient) / alpha, out=pressures)
+        beyond = np.zeros(self._gradient.shape[1])
+        beyond[seen] = pressures - on_seen.at(1.0).l1[0]
         beyond[columns] = 0
         violators = np.flatnonzero(beyond > 0)
         relevant = np.concatenate([columns, violators])
         w = np.concatenate([at.w, np.zeros((*at.w.shape[:-1], len(violators)))], axis=-1)
-        narrow = Evaluation(w, at.value, at.gradient.take(relevant, axis=-1), at.pearson)
+        narrow = Evaluation(w, at.value, check.on(relevant), at.pearson)
         penalty, scaling = (
             self._penalty.on(relevant).at(alphas),
             self.objective.scaling.on(relevant),
@@ -203,12 +209,12 @@ class WorkingSetPath:
         )
         return batch, violators[np.argsort(-beyond[violators])[: max(len(columns), 250)]]
 
-    def _advance(self, at: Evaluation, alphas: Floats, done: int) -> None:
-        alpha, gradient = min(alphas[done - 1], self._alpha), at.gradient[done - 1].copy()
-        before, earlier = (
-            (alphas[done - 3], at.gradient[done - 3]) if done > 2 else (self._alpha, self._gradient)
-        )
+    def _advance(self, check: Check, alphas: Floats, done: int) -> None:
+        before, earlier = self._alpha, self._gradient
+        alpha, gradient = min(alphas[done - 1], before), check.in_full(done - 1, earlier)
+        if done > 2:
+            before, earlier = alphas[done - 3], check.in_full(done - 3, earlier)
         if alpha < 0.99 * before:
             self._drift = (gradient - earlier) / (alpha - before)
         self._alpha, self._gradient = alpha, gradient
-        self._last = self._working.columns, at.w[done - 1]
+        self._last = self._working.columns, check.at.w[done - 1]

@@ -76,9 +76,10 @@ class GramStep:
         pick, scaling = self._pick, self._objective.scaling
         error = np.abs(penalty.least_subgradient(w, gradient) * scaling.per_spread).max()
         slack = 0.02 * reduction * error * pick(scaling.spread) + 1e-300
-        self.active.minimise(
-            pick(w), pick(gradient), pick(penalty.l1), pick(penalty.l2), slack, 100
-        )
+        base, start = pick(w), self.active.w
+        # Starting at `w` wherever the signs agree spares a product with the Hessian.
+        np.copyto(start, base, where=start * base > 0)
+        self.active.minimise(base, pick(gradient), pick(penalty.l1), pick(penalty.l2), slack, 100)
         target = np.zeros_like(w)
         target[self._covered] = self.active.w
         return target
@@ -105,7 +106,7 @@ class CoordinateStep:
         self.sweeps = 0
 
     def covers(self, subgradient: Floats) -> bool:
-        return False
+        return self._curvature is not None
 
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
         if self._curvature is not None and self._objective.quadratic:

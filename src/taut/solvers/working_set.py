@@ -6,7 +6,8 @@ import numpy as np
 
 from taut.arrays import Floats, Integers
 from taut.matrices.extract import Extract
-from taut.objectives.base import Evaluation, Objective
+from taut.matrices.sparse import NARROW, Sparse
+from taut.objectives.base import Objective
 from taut.objectives.data import Data
 from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import RowObjective
@@ -15,11 +16,12 @@ from taut.penalties import ElasticNet, GroupLasso
 from taut.solvers.active_set import ActiveSet
 from taut.solvers.base import Limits, Trail, allowance
 from taut.solvers.certificate import magnitude
+from taut.solvers.chords import Chords
 from taut.solvers.group_sweeps import LARGEST_GROUP
 from taut.solvers.growing_square import GrowingSquare
 from taut.solvers.newton import Newton
 from taut.solvers.projected_steps import ProjectedStep
-from taut.solvers.screening import screened
+from taut.solvers.screening import Check, RareColumns, from_few_products
 from taut.solvers.sparse_steps import LARGEST_GRAM, CoordinateStep, GramStep
 
 # Coordinate descent is judged after this many Newton steps, and may be replaced.
@@ -77,8 +79,10 @@ class WorkingSet:
         self._store, self._part = Store(whole, None), whole
         self._newton: Newton | None = None
         self._most_sweeps = 0
-        # The alphas of the last check, with their gradients on every column.
-        self._checked: list[tuple[float, Floats]] = []
+        self._chords = Chords(whole) if not exact and Chords.suit(whole, penalty) else None
+        self._rare: RareColumns | None = None
+        # The last check, after its alphas.
+        self._checked: tuple[list[float], Check] | None = None
         # Implicit and sharded matrices are there to save memory, and this block is the most of it.
         self._largest_gram = LARGEST_GRAM * (5 if whole.data.matrix.is_implicit else 8) // 8
         if whole.data.is_sharded:
@@ -89,23 +93,52 @@ class WorkingSet:
         return self._newton.stepper.name if self._newton else GramStep.name
 
     @property
+    def spare(self) -> int:
+        """Idle columns to bear. A Hessian that is rebuilt now and then pays each time for them."""
+        return 1000 if self._chords or self._whole.quadratic else 250
+
+    @property
+    def wants_every_column(self) -> bool:
+        """Whether they would cost less than finding out which are needed."""
+        rows, columns = self._whole.data.matrix.shape
+        return bool(self._chords) and columns <= 1000 and rows * columns <= 2e6
+
+    @property
     def nbytes(self) -> int:
         gram = 16 * self._coordinates**2 if self.name != CoordinateStep.name else 0
         return gram + (self._store.extract.nbytes if self._store.extract else 0)
 
     def grow(self, new: Integers) -> None:
         self.columns = np.concatenate([self.columns, new])
-        known = {alpha: gradient.take(self.columns, axis=1) for alpha, gradient in self._checked}
-        self._trail.widen(len(self.columns), known)
+        gradients = {}
+        if self._checked:
+            alphas, check = self._checked
+            gradients = dict(zip(alphas, check.on(self.columns), strict=True))
+        self._trail.widen(len(self.columns), gradients)
         dtype = self._precision()
         if dtype is not self._store.dtype:
             self._newton, self._part = None, self._whole
             self._store = Store(self._whole, dtype)
         self._part = self._store.hold(self.columns)
+        if self._chords and not self._chords.widen(self.columns, self._store.extract, self._trail):
+            self._chords = None
         self._choose_method()
 
-    def solve(self, penalty: ElasticNet, limits: Limits) -> tuple[Floats, int]:
-        """The model at `penalty`, which is on `columns`, and the steps that it took."""
+    def solve(self, penalty: ElasticNet, limits: list[Limits]) -> tuple[Floats, Integers]:
+        """The model and the steps at each of `penalty`'s alphas. It is on `columns`."""
+        W = np.empty((len(limits), *self._part.start.shape))
+        steps, done = np.empty(len(limits), np.intp), 0
+        if self._chords:
+            found, taken = self._chords.follow(self._trail, penalty, limits)
+            done = len(found)
+            W[:done], steps[:done] = found, taken
+            if done < len(limits):
+                self._chords = None
+        for i, alpha in list(enumerate(np.ravel(penalty.alpha)))[done:]:
+            W[i], steps[i] = self._solve(penalty.at(alpha), limits[i])
+        return W, steps
+
+    def _solve(self, penalty: ElasticNet, limits: Limits) -> tuple[Floats, int]:
         alpha, steps = float(penalty.alpha), 0
         while True:
             assert self._newton is not None
@@ -123,31 +156,29 @@ class WorkingSet:
             assert isinstance(stepper, CoordinateStep)
             stepper.sweeps = 0
             patience = min(max(_TRIAL_STEPS, steps), left.max_iter)
-            guess = self._trail.guess_for(penalty)
+            guess = self._trail.start_for(penalty, stepper)
             last, taken = self._newton.solve(penalty, guess, left._replace(max_iter=patience))
-            self._trail.add(alpha, last.at.w)
+            self._trail.add(alpha, last.at.w, last.at.gradient)
             self._most_sweeps = max(self._most_sweeps, stepper.sweeps)
             steps += taken
             if taken < patience or steps >= limits.max_iter or last.certificate.shortfall <= 1:
                 return last.at.w, steps
             self._choose_method()
 
-    def evaluate_whole(self, W: Floats, penalty: ElasticNet) -> Evaluation:
+    def check(self, W: Floats, penalty: ElasticNet) -> Check:
         """The gradient on every column, at models on `columns`: exact where `penalty` cares."""
-        if (
-            self._is_plain
-            and self._store.extract is not None
-            and self._whole.data.matrix.is_implicit
-            and self._store.dtype is np.float64
-            and len(W) > 2
-        ):
-            at = screened(self._whole, self._part, self.columns, W, penalty)
+        whole, matrix = self._whole, self._whole.data.matrix
+        exact = self._part if self._store.dtype is np.float64 else whole.on(self.columns)
+        may_screen = self._is_plain and exact is self._part and self._store.extract is not None
+        if may_screen and matrix.is_implicit and len(W) > 2:
+            check = Check(from_few_products(whole, exact, self.columns, W, penalty))
+        elif may_screen and isinstance(matrix, Sparse) and matrix.shape[1] > NARROW:
+            self._rare = self._rare or RareColumns(whole, penalty)
+            check = self._rare.check(exact, self.columns, W, penalty)
         else:
-            exact = self._part if self._store.dtype is np.float64 else self._whole.on(self.columns)
-            at = self._whole.evaluate(W, through=exact)
-        if not (self._whole.quadratic and self._is_plain):
-            self._checked = list(zip(np.ravel(penalty.alpha).tolist(), at.gradient, strict=True))
-        return at
+            check = Check(whole.evaluate(W, through=exact))
+        self._checked = np.ravel(penalty.alpha).tolist(), check
+        return check
 
     def _solve_on_gram(
         self, gram: GramStep, penalty: ElasticNet, limits: Limits
@@ -177,9 +208,8 @@ class WorkingSet:
         if matrix.is_sparse:
             return np.float64
         rows = matrix.shape[0]
-        rough = not self._exact and (
-            needs_columns or not (self._whole.quadratic and self._is_plain)
-        )
+        is_summed = self._whole.quadratic and self._is_plain and not self._chords
+        rough = not self._exact and (needs_columns or not is_summed)
         # A lasso has at most a coefficient for each row, and groups several.
         reach = min(rows * (1 if self._is_plain else 4), matrix.shape[1])
         dtype = np.float32 if rough and rows * reach > 1 << 21 else np.float64
@@ -222,7 +252,7 @@ class WorkingSet:
 class SummedWorkingSet:
     """The same for squared loss whose rows are already summed, so that there is nothing to copy."""
 
-    name = GramStep.name
+    name, spare, wants_every_column = GramStep.name, 1000, False
 
     def __init__(self, whole: Quadratic, penalty: ElasticNet, w: Floats) -> None:
         self._whole, self._square = whole, GrowingSquare()
@@ -239,18 +269,18 @@ class SummedWorkingSet:
         self.columns = np.concatenate([self.columns, new])
         self._active.grow(self._gram(len(self._active.w)), self._whole.scaling.spread[self.columns])
 
-    def solve(self, penalty: ElasticNet, limits: Limits) -> tuple[Floats, int]:
+    def solve(self, penalty: ElasticNet, limits: list[Limits]) -> tuple[Floats, Integers]:
         whole = self._whole
         size = float(magnitude(whole.start, whole.scaling, whole.null_value))
-        w, steps = self._active.solve_least_squares(
-            whole.slope[0, self.columns], size, penalty, limits
+        W, steps = self._active.solve_least_squares(
+            whole.slope[0, self.columns], size, penalty, min(limits)
         )
-        return w, int(steps[0])
+        return W[:, None], steps
 
-    def evaluate_whole(self, W: Floats, penalty: ElasticNet) -> Evaluation:
+    def check(self, W: Floats, penalty: ElasticNet) -> Check:
         full = np.zeros((len(W), *self._whole.start.shape))
         full[..., self.columns] = W
-        return self._whole.evaluate(full)._replace(w=W)
+        return Check(self._whole.evaluate(full)._replace(w=W))
 
     def _gram(self, known: int) -> Floats:
         columns = self.columns

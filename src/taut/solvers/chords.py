@@ -1,0 +1,113 @@
+"""An L1 path's Newton steps in one compiled loop, for one output on a few dense columns.
+
+Only the active columns' Hessian is made, straight into its factor, and it is kept as it ages.
+Nothing guards a step: where the loop does not settle, `Newton` takes over.
+"""
+
+import numpy as np
+
+from taut.arrays import Floats, Integers
+from taut.compiled import callback
+from taut.matrices.base import EVERY
+from taut.matrices.extract import Extract
+from taut.matrices.vectors import aligned
+from taut.objectives.rows import RowObjective
+from taut.penalties import ElasticNet
+from taut.solvers.active_set import with_room
+from taut.solvers.active_set_kernel import Factor, Rows, follow_chords
+from taut.solvers.base import Limits, Trail, extrapolation
+
+_MOST_STEPS = 40
+# Past this many coefficients, LAPACK's threads make a factor sooner.
+_LARGEST_SUPPORT = 2000
+# The entries of a copy of the columns that is made for the loop alone.
+_LARGEST_COPY = 1 << 23
+
+
+class Chords:
+    """The loop sees each column centred and at unit spread, in single precision."""
+
+    @staticmethod
+    def suit(whole: RowObjective, penalty: ElasticNet) -> bool:
+        matrix = whole.data.matrix
+        return (
+            penalty.is_plain
+            and len(whole.start) == 1
+            and not (whole.data.is_sharded or whole.has_straights)
+            and not (matrix.is_sparse and matrix.shape[0] > 4000)
+            # The slopes are in single precision too.
+            and 1e-12 < whole.null_value < 1e12
+        )
+
+    def __init__(self, whole: RowObjective) -> None:
+        data, self._whole = whole.data, whole
+        offset = np.zeros(len(data.weights)) if data.offset is None else data.offset[0]
+        given = (np.array(each) for each in (data.targets[0], data.weights, offset))
+        work = aligned(7, len(offset), np.float32)
+        self._rows = Rows(work[:0], *given, float(whole.loss.parameters(1)[0]), work)
+        self._factor = Factor(np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf]), offset)
+        self._copied = 0
+
+    def widen(self, columns: Integers, extract: Extract | None, trail: Trail) -> bool:
+        """Take on the `columns`, of which `extract` is a copy. False if they are too many."""
+        size, length = len(columns), len(self._rows.y)
+        if extract is None or np.count_nonzero(trail.latest) > _LARGEST_SUPPORT:
+            return False
+        self._part, pool = self._whole.on(columns), extract.columns.whole.dense
+        if pool.dtype != np.float32:
+            if size * length > _LARGEST_COPY:
+                return False
+            pool = self._in_single(columns, extract)
+        self._rows = self._rows._replace(columns=pool)
+        L, order, state, _ = self._factor
+        self._factor = Factor(
+            *with_room(L, order, int(state[0]), size), state, np.zeros((12, size))
+        )
+        return True
+
+    def _in_single(self, columns: Integers, extract: Extract) -> Floats:
+        pool, size, known = self._rows.columns, len(columns), self._copied
+        length = len(self._rows.y)
+        if len(pool) < size:
+            pool, old = aligned(4 * size, length, np.float32), pool
+            pool[:known] = old[:known]
+        if extract.is_sparse:
+            new = np.append(0, columns[max(known, 1) :])
+            written = self._whole.written_out(EVERY, new) * self._whole.scaling.per_spread[new]
+            pool[known:size, :length] = written.T[bool(known) :].clip(-1e30, 1e30)
+        else:
+            pool[known:size, :length] = extract.columns.whole.dense[known:size, :length].clip(
+                -1e30, 1e30
+            )
+        self._copied = size
+        return pool
+
+    def follow(
+        self, trail: Trail, penalty: ElasticNet, limits: list[Limits]
+    ) -> tuple[Floats, Integers]:
+        """The models at the first of `penalty`'s alphas, as far as they settle, and their steps."""
+        alphas, part, rows = np.asarray(penalty.alpha), self._part, self._rows
+        spread, per_spread = part.scaling.spread, part.scaling.per_spread
+        known, models, gradients = trail.last_three(alphas[0], part)
+        W, G = np.empty((2, len(alphas) + 3, len(spread)))
+        W[:3], G[:3] = models[:, 0] * spread, gradients[:, 0] * per_spread
+        if self._factor.state[2] == np.inf:
+            # The first curvatures are measured here.
+            rows.work[0] = W[2].astype(np.float32) @ rows.columns[: len(spread)]
+
+        ratio, factors = penalty.l1_ratio, penalty.factors
+        l1 = np.where(spread > 0, ratio * factors * per_spread, 1e200)
+        l2 = (1 - ratio) * factors * per_spread**2
+        strengths = np.array([l1, l2, spread / (ratio * np.where(factors > 0, factors, 1))])
+        terms = np.empty((len(alphas), 7))
+        terms[:, 0], terms[:, 3] = alphas, np.sqrt(2 * part.null_value)
+        terms[:, 1:3] = [(each.tol * part.null_value, each.violation) for each in limits]
+        terms[:, 4:] = extrapolation(np.append(known, alphas))
+        steps = np.full(len(alphas), min(limits[0].max_iter, _MOST_STEPS))
+
+        slope = callback(part.loss.slope)
+        done = follow_chords(rows, slope, self._factor, W, G, terms, strengths, steps)
+        W, G = W[3 : 3 + done, None] * per_spread, G[3 : 3 + done, None] * spread
+        for index in range(done)[-trail.length :]:
+            trail.add(float(alphas[index]), W[index], G[index])
+        return W, steps[:done]
