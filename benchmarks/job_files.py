@@ -8,6 +8,7 @@ import numpy as np
 
 import peer_environment
 import public_data
+import workloads
 from folders import DATA
 
 FLIGHT_COLUMNS = [
@@ -65,6 +66,29 @@ def libsvm() -> Path:
                 stream.write(line % (row % 2, *pairs.ravel().tolist()))
 
     return cached("sparse.libsvm", build)
+
+
+def sales() -> Path:
+    """100,000 rows: ten numbers, categories of 5, 20 and 100 Zipf levels, and the target `y`."""
+
+    def build(file: Path) -> None:
+        import pandas as pd
+
+        X, y = workloads.synthetic(100_000, 10, rho=0.3, true_weights=5)
+        table, random = pd.DataFrame(X).add_prefix("x"), np.random.default_rng(1)
+        for name, levels in (("region", 5), ("maker", 20), ("shop", 100)):
+            codes = ((levels + 1) ** random.random(len(y))).astype(int) - 1
+            table[name] = [f"{name}_{code}" for code in codes]
+            y += random.standard_normal(levels)[codes]
+        table.assign(y=y).to_csv(file, index=False, float_format="%.6g")
+
+    return cached("sales.csv", build)
+
+
+def drawn1() -> Path:
+    """The folder of that workload's `X.npy` and `y.npy`."""
+    workloads.ensure_cached("drawn1")
+    return DATA / "drawn1"
 
 
 def cached(name: str, build: Callable[[Path], None]) -> Path:

@@ -19,7 +19,6 @@ SCRIPTS = HERE / "scripts"
 LIMIT_SECONDS = 90
 FLIGHTS_RMSE = 17.65
 REVIEWS_ACCURACY = 0.905
-HEADINGS = ("#", "Job", "Peer", "Peer, s", "taut, s", "Ratio", "Target", "Check", "Verdict")
 
 
 @dataclass(frozen=True)
@@ -61,21 +60,7 @@ def verdict(job: Job, taut: Timing | None, peer: Timing | None) -> str:
     return "ahead" if taut.seconds < peer.seconds else "behind"
 
 
-def cells(job: Job, taut: Timing | None, peer: Timing | None) -> tuple[str, ...]:
-    bound = "over " if peer and peer.was_cut else ""
-    return (
-        job.title,
-        job.peer_name + (" (earlier run)" if peer and peer.is_cached else ""),
-        f"{bound}{peer.seconds:.3g}" if peer else "",
-        f"{taut.seconds:.3g}" if taut else "",
-        f"{bound}{peer.seconds / taut.seconds:.2f}x" if peer and taut else "",
-        f"{job.target:g}x" if job.peer else f"under {job.target:g} s",
-        job.check(taut, peer)[0] if taut and not taut.was_cut else "",
-        verdict(job, taut, peer),
-    )
-
-
-def _best(runs: int, measure: Callable[[], Timing]) -> Timing:
+def best(runs: int, measure: Callable[[], Timing]) -> Timing:
     return min((measure() for _ in range(runs)), key=lambda timing: timing.seconds)
 
 
@@ -89,11 +74,11 @@ def _small_fit(penalty: str) -> Job:
     def peer() -> Timing:
         script = [peer_environment.PYTHON, SCRIPTS / "pandas_script.py"]
         arguments = [job_files.diabetes(), penalty, DATA / "diabetes.pickle"]
-        return _best(7, partial(whole_process, [*script, *arguments]))
+        return best(7, partial(whole_process, [*script, *arguments]))
 
     return Job(
         f"`taut fit`, {penalty}, 442-row CSV, whole process",
-        lambda: _best(7, partial(whole_process, _fit_command(penalty))),
+        lambda: best(7, partial(whole_process, _fit_command(penalty))),
         target=1.5,
         peer_name="pandas and scikit-learn script",
         peer=peer,
@@ -114,7 +99,7 @@ def _script(side: str, script: str, file: Callable[[], Path], *arguments: str) -
     """A peer takes many seconds, and is run once."""
     python, runs = (sys.executable, 3) if side == "taut" else (peer_environment.PYTHON, 1)
     command = [python, SCRIPTS / script, side, *arguments, file()]
-    return _best(runs, partial(self_timed, command, LIMIT_SECONDS))
+    return best(runs, partial(self_timed, command, LIMIT_SECONDS))
 
 
 def _is_same_matrix(taut: Timing, peer: Timing | None) -> tuple[str, bool]:
@@ -187,8 +172,3 @@ JOBS = {
         least=REVIEWS_ACCURACY,
     ),
 }
-
-
-def named(words: list[str]) -> list[str]:
-    """`21` stands for both `21-ridge` and `21-lasso`."""
-    return [name for name in JOBS if name in words or name.partition("-")[0] in words]

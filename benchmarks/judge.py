@@ -1,9 +1,9 @@
 """Accuracy, computed from coefficients alone: no contender's own figure is trusted."""
 
 import numpy as np
-from scipy import sparse, special
+from scipy import optimize, sparse, special
 
-from problem import GROUP_SIZE, Fit, Problem, root_mean_squares
+from problem import GROUP_SIZE, HUBER_THRESHOLD, Fit, Problem, root_mean_squares
 
 TAUT_LIMIT = 1e-6
 PEER_LIMIT = 1e-5
@@ -37,6 +37,8 @@ def worst_excess(problem: Problem, values: np.ndarray, best: np.ndarray) -> floa
 
 
 def intercept_only_objective(problem: Problem) -> float:
+    if problem.loss in ("huber", "squared_hinge"):
+        return float(optimize.minimize_scalar(lambda eta: _mean_loss(problem, eta)).fun)
     link = {"squared": np.positive, "logistic": special.logit}.get(problem.loss, np.log)
     intercept = link(problem.targets.mean(axis=0))
     return _mean_loss(problem, np.add.outer(intercept, np.zeros(len(problem.y))))
@@ -53,6 +55,12 @@ def _mean_loss(problem: Problem, eta: np.ndarray) -> float:
         return float(-np.mean(special.log_softmax(eta, axis=0)[problem.y, range(len(problem.y))]))
     if problem.loss == "poisson":
         return float(np.mean(special.kl_div(problem.y, np.exp(eta))))
+    if problem.loss == "gamma":
+        return float(np.mean(problem.y * np.exp(-eta) - np.log(problem.y) + eta - 1))
+    if problem.loss == "huber":
+        return float(np.mean(special.huber(HUBER_THRESHOLD, problem.y - eta)))
+    if problem.loss == "squared_hinge":
+        return float(np.mean(np.maximum(1 - (2 * problem.y - 1) * eta, 0) ** 2) / 2)
     if problem.loss == "logistic":
         return float(np.mean(np.logaddexp(0, eta) - problem.y * eta))
     return float(np.mean((problem.y - eta) ** 2) / 2)
@@ -63,4 +71,6 @@ def _penalty(problem: Problem, w: np.ndarray, k: int) -> float:
         return 0.0 if np.count_nonzero(w) <= problem.alphas[k] else np.inf
     if problem.penalty == "group":
         return GROUP_SIZE * root_mean_squares(w).sum()  # sqrt(size) * norm, summed
-    return {"lasso": np.abs(w).sum(), "ridge": np.square(w).sum() / 2, "none": 0.0}[problem.penalty]
+    if problem.penalty == "none":
+        return 0.0
+    return problem.l1_ratio * np.abs(w).sum() + (1 - problem.l1_ratio) * np.square(w).sum() / 2

@@ -16,7 +16,7 @@ GLMNET_BOUND = Contender(
 GLMNET_SOFTMAX_BOUND = Contender(
     "glmnet, modified Newton", "with_glmnet.path", {"type_logistic": "modified_Newton"}, -7
 )
-GLUM = Contender("glum", "with_glum.poisson_path", {}, -2, extras=peer_environment.GLUM)
+GLUM = Contender("glum", "with_glum.path", {}, -2, extras=peer_environment.GLUM)
 ABESS = Contender("abess, 1 thread", "with_abess.subsets", extras=peer_environment.ABESS)
 ABESS_2 = replace(ABESS, name="abess, 2 threads", options={"thread": 2}, tuned_as=ABESS)
 SKLEARN = Contender("scikit-learn", "with_sklearn.lasso_path", {}, -3)
@@ -33,13 +33,37 @@ GLMNET_CV = Contender("glmnet, folds in parallel", "with_glmnet.k_fold", tuned_a
 RIDGE_CV = Contender("RidgeCV", "with_sklearn.ridge_cv", {"gcv_mode": "auto"})
 RIDGE_CV_SVD = Contender("RidgeCV, svd", "with_sklearn.ridge_cv", {"gcv_mode": "svd"})
 LINEAR_REGRESSION = Contender("LinearRegression", "with_sklearn.least_squares")
-RIDGE_AT_ZERO = Contender("Ridge(0), cholesky", "with_sklearn.least_squares_by_cholesky")
+RIDGE_AT_ZERO = Contender("Ridge(0), cholesky", "with_sklearn.ridge", {"solver": "cholesky"})
 EXACT_RIDGE = Contender("closed form", "exact.ridge_path")
+HUBER = Contender("SciPy L-BFGS", "with_scipy.huber", {}, -3)
 
 
 def lasso_cv(jobs: int, tuned_as: Contender) -> Contender:
     name = f"LassoCV, n_jobs={jobs}"
     return Contender(name, "with_sklearn.lasso_cv", {"jobs": jobs}, tuned_as=tuned_as)
+
+
+def logistic_cv(solver: str, jobs: int) -> Contender:
+    name, options = (
+        f"LogisticRegressionCV {solver}, n_jobs={jobs}",
+        {"solver": solver, "jobs": jobs},
+    )
+    path = sklearn_logistic(solver, -4)
+    return Contender(name, "with_sklearn.logistic_cv", options, tuned_as=path)
+
+
+def sklearn_ridge(solver: str, first_exponent: int | None = None) -> Contender:
+    return Contender(f"Ridge, {solver}", "with_sklearn.ridge", {"solver": solver}, first_exponent)
+
+
+def sklearn_glm(solver: str, first_exponent: int) -> Contender:
+    name = f"scikit-learn {solver}"
+    return Contender(name, "with_sklearn.glm", {"solver": solver}, first_exponent)
+
+
+def linear_svc(dual: bool, first_exponent: int) -> Contender:
+    name = f"LinearSVC, dual={dual}"
+    return Contender(name, "with_sklearn.linear_svc", {"dual": dual}, first_exponent)
 
 
 def sklearn_logistic(

@@ -8,12 +8,16 @@ import numpy as np
 
 import workloads
 
-Loss: TypeAlias = Literal["squared", "logistic", "softmax", "poisson"]
-Penalty: TypeAlias = Literal["lasso", "group", "ridge", "l0", "none"]
+Loss: TypeAlias = Literal[
+    "squared", "huber", "poisson", "gamma", "logistic", "softmax", "squared_hinge"
+]
+Penalty: TypeAlias = Literal["lasso", "elasticnet", "group", "ridge", "l0", "none"]
 
 PATH_LENGTH = 100
 FOLDS = 10
 GROUP_SIZE = 5  # consecutive columns
+L1_RATIOS = {"lasso": 1.0, "elasticnet": 0.5, "ridge": 0.0, "none": 0.0}
+HUBER_THRESHOLD = 0.67  # 1.345 deviations of the noise in a standardised target
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,8 @@ class Task:
     workload: str
     loss: Loss
     penalty: Penalty
-    first_alpha: float | None = None  # None is the smallest alpha that zeroes a (group) lasso
+    # None is the smallest alpha that zeroes every coefficient. Under L0, it is the largest size.
+    first_alpha: float | None = None
     last_over_first: float = 1.0  # 1 is a single fit
 
 
@@ -33,12 +38,14 @@ class Problem:
     def __init__(self, task: Task) -> None:
         self.loss = task.loss
         self.penalty = task.penalty
+        self.l1_ratio = L1_RATIOS.get(task.penalty, 1.0)
         self.X, target = workloads.load(task.workload)
-        self.y = (target > 0).astype(float) if task.loss == "logistic" else target
+        is_binary = task.loss in ("logistic", "squared_hinge")
+        self.y = (target > 0).astype(float) if is_binary else target
         # Then the model's columns are those of X and, after them, all their products.
         self.is_quadratic = task.workload == "quadratic"
         if task.penalty == "l0":  # then the grid holds the sizes of the subsets
-            self.alphas = np.arange(1.0, PATH_LENGTH + 1)
+            self.alphas = np.arange(1.0, (task.first_alpha or PATH_LENGTH) + 1)
             return
         first = task.first_alpha
         if first is None:
@@ -47,6 +54,7 @@ class Problem:
             first = np.abs(root_mean_squares(pull) if self.penalty == "group" else pull).max()
             if self.is_quadratic:
                 first = max(first, np.abs(self.X.T * residual @ self.X).max())
+            first /= self.l1_ratio
         count = 1 if task.last_over_first == 1 else PATH_LENGTH
         self.alphas = first * np.geomspace(1, task.last_over_first, count)
 

@@ -16,6 +16,8 @@ from process import ContenderError
 from race import Plan, race
 
 ROWS = rows.ROWS | untuned.ROWS
+JOBS = jobs.JOBS | untuned.JOBS
+NAMES = [*map(str, rows.ROWS), *jobs.JOBS, *untuned.NAMES]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -41,63 +43,50 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if "untuned" in arguments.rows:
         arguments.rows.remove("untuned")
-        arguments.rows += map(str, untuned.ROWS)
-    known = [*map(str, ROWS), *jobs.JOBS]
-    unknown = [row for row in arguments.rows if row not in known and not jobs.named([row])]
+        arguments.rows += untuned.NAMES
+    unknown = [row for row in arguments.rows if not named(row)]
     if (
         unknown
         and arguments.rows[0] != "memory"
         and arguments.rows not in (["batches"], ["subsets"])
     ):
         parser.error(
-            f"no row {unknown[0]}; choose from {' '.join(known)}, batches, subsets or memory"
+            f"no row {unknown[0]}; choose from {' '.join(NAMES)}, batches, subsets or memory"
         )
     return arguments
 
 
-def compare(numbers: list[int], plan: Plan) -> bool:
-    """Print the table of ratios; return whether taut ran, and accurately, on every row."""
-    outcomes, all_ran = [], True
-    for number in numbers:
-        log(f"{number}. {ROWS[number].job}")
-        try:
-            outcomes.append(race(ROWS[number], plan, lambda r: log(table.progress_line(r))))
-        except (SetupError, ContenderError) as error:
-            log(f"  not run: {error}")
-            all_ran = False
-    print(table.ratios(outcomes))
-    if min(numbers) >= untuned.FIRST_NUMBER:
-        print(f"\nGeometric mean of the ratios: {table.mean_ratio(outcomes):.2f}")
-    return all_ran and not {"FAILED", "INACCURATE"} & set(map(table.verdict, outcomes))
+def named(word: str) -> list[str]:
+    """`21` stands for both `21-ridge` and `21-lasso`."""
+    return [name for name in NAMES if word in (name, name.partition("-")[0])]
 
 
-def compare_jobs(names: list[str], plan: Plan) -> bool:
-    """The same for the whole jobs, in a table of their own."""
-    lines, succeeded = [table.markdown_header(jobs.HEADINGS)], True
-    for name in names:
-        job = jobs.JOBS[name]
-        log(f"{name}. {job.title}")
-        try:
-            timings = jobs.run(job, plan)
-        except (SetupError, ContenderError) as error:
-            log(f"  not run: {error}")
-            succeeded = False
-            continue
-        lines.append(table.markdown_line([name, *jobs.cells(job, *timings)]))
-        succeeded &= jobs.verdict(job, *timings) not in ("FAILED", "INACCURATE")
-    print("\n".join(lines))
-    return succeeded
-
-
-def compare_named(words: list[str], plan: Plan) -> bool:
+def compare(names: list[str], plan: Plan) -> bool:
+    """Print each row's line as it ends; return whether taut ran, and accurately, on every row."""
     if plan.run_peers:
         peer_environment.ensure_installed()
-    numbers = [int(word) for word in words if word in map(str, ROWS)]
-    names = jobs.named(words)
-    succeeded = compare(numbers, plan) if numbers else True
-    if numbers and names:
-        print()
-    return (compare_jobs(names, plan) if names else True) and succeeded
+    print(table.markdown_header(table.HEADINGS), flush=True)
+    lines = []
+    for name in names:
+        try:
+            lines.append(measured(name, plan))
+        except (SetupError, ContenderError) as error:
+            log(f"  not run: {error}")
+        else:
+            print(lines[-1].text, flush=True)
+    if set(names) <= set(untuned.NAMES):
+        print(f"\n{table.summary(lines, len(names))}")
+    verdicts = {line.verdict for line in lines}
+    return len(lines) == len(names) and not verdicts & {"FAILED", "INACCURATE"}
+
+
+def measured(name: str, plan: Plan) -> table.Line:
+    if job := JOBS.get(name):
+        log(f"{name}. {job.title}")
+        return table.job_line(name, job, *jobs.run(job, plan))
+    row = ROWS[int(name)]
+    log(f"{name}. {row.job}")
+    return table.row_line(race(row, plan, lambda result: log(table.progress_line(result))))
 
 
 def log(message: str) -> None:
@@ -124,7 +113,8 @@ def main() -> int:
             subsets.report()
             succeeded = True
         else:
-            succeeded = compare_named(arguments.rows or [*map(str, rows.ROWS), *jobs.JOBS], plan)
+            names = [name for word in arguments.rows for name in named(word)]
+            succeeded = compare(names or [*map(str, rows.ROWS), *jobs.JOBS], plan)
     except (SetupError, ContenderError) as error:
         log(str(error))
         return 2

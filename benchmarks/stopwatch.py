@@ -23,6 +23,7 @@ class Timing:
     notices: tuple[str, ...] = ()
     was_cut: bool = False
     is_cached: bool = False
+    setting: str = ""  # which of a peer's settings this is, if it has several
 
 
 def whole_process(command: Command, environment: dict[str, str] | None = None) -> Timing:
@@ -36,9 +37,12 @@ def whole_process(command: Command, environment: dict[str, str] | None = None) -
     return Timing(seconds, notices=tuple(result.stderr.splitlines()))
 
 
-def self_timed(command: Command, limit: float) -> Timing:
+def self_timed(command: Command, limit: float, environment: dict[str, str] | None = None) -> Timing:
     """The script prints a line when it is ready, from which `limit` runs, then its figures."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, process_group=0) as script:
+    variables = os.environ | (environment or {})
+    with subprocess.Popen(
+        command, env=variables, stdout=subprocess.PIPE, text=True, process_group=0
+    ) as script:
         assert script.stdout is not None
         try:
             script.stdout.readline()

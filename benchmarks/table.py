@@ -1,19 +1,32 @@
 """Results as text: a line per contender, and the Markdown table of ratios."""
 
 import math
+import statistics
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
+import jobs
 from judge import SAME_RSS, TAUT_LIMIT
 from measure import Result
 from race import Outcome
+from stopwatch import Timing
 
 FLOOR_ALLOWANCE = 1.3
 HEADINGS = (
     *("#", "Job", "Fastest peer", "Peer, s", "Tolerance", "taut, s", "Ratio", "Target"),
     *("Floor, s", "Accuracy", "Peak MB, taut / peer", "Verdict"),
 )
+
+
+@dataclass(frozen=True)
+class Line:
+    """A row of the table, with what the summary and the exit status need of it."""
+
+    text: str
+    ratio: float | None
+    verdict: str
 
 
 def markdown_header(headings: tuple[str, ...]) -> str:
@@ -24,14 +37,36 @@ def markdown_line(cells: Iterable[object]) -> str:
     return "| " + " | ".join(map(str, cells)) + " |"
 
 
-def ratios(outcomes: list[Outcome]) -> str:
-    return "\n".join([markdown_header(HEADINGS), *(markdown_line(_cells(o)) for o in outcomes)])
+def row_line(outcome: Outcome) -> Line:
+    peer, taut = outcome.fastest_peer, outcome.taut
+    ratio = peer.seconds / taut.seconds if peer and taut and not taut.failure else None
+    return Line(markdown_line(_cells(outcome)), ratio, verdict(outcome))
 
 
-def mean_ratio(outcomes: list[Outcome]) -> float:
-    pairs = ((outcome.fastest_peer, outcome.taut) for outcome in outcomes)
-    logs = [math.log(peer.seconds / taut.seconds) for peer, taut in pairs if peer and taut]
-    return math.exp(sum(logs) / len(logs)) if logs else math.nan
+def job_line(name: str, job: jobs.Job, taut: Timing | None, peer: Timing | None) -> Line:
+    found = jobs.verdict(job, taut, peer)
+    cells = {"#": name, "Job": job.title, "Fastest peer": job.peer_name, "Verdict": found}
+    cells["Target"] = f"{job.target:g}x" if job.peer else f"under {job.target:g} s"
+    ratio, bound = None, "over " if peer and peer.was_cut else ""
+    if peer:
+        earlier = " (earlier run)" if peer.is_cached else ""
+        cells["Fastest peer"] = (peer.setting or job.peer_name) + earlier
+        cells["Peer, s"] = f"{bound}{peer.seconds:.3g}"
+    if taut and not taut.was_cut:
+        cells |= {"taut, s": f"{taut.seconds:.3g}", "Accuracy": job.check(taut, peer)[0]}
+        if peer:
+            ratio = peer.seconds / taut.seconds
+            cells["Ratio"] = f"{bound}{ratio:.2f}x"
+    return Line(markdown_line(cells.get(heading, "") for heading in HEADINGS), ratio, found)
+
+
+def summary(lines: list[Line], rows: int) -> str:
+    ratios = [line.ratio for line in lines if line.ratio]
+    mean = statistics.geometric_mean(ratios) if ratios else math.nan
+    return (
+        f"Geometric mean of the ratios: {mean:.2f}, over {len(ratios)} of {rows} rows. "
+        f"taut is behind on {sum(ratio < 1 for ratio in ratios)}."
+    )
 
 
 def progress_line(result: Result) -> str:

@@ -1,11 +1,28 @@
 """Rows on shapes that nothing was tuned to. The aim is to be behind on none."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import peers
+import untuned_jobs
 from contenders import Contender
 from problem import Loss, Task
-from rows import PATH, SINGLE, TIGHT_GLMNET, TIGHT_GRAM, TIGHT_NEWTON, Row, tight
+from rows import (
+    FOLD_LOOPS,
+    GRAM_LASSO_CVS,
+    K_FOLD,
+    LEAVE_ONE_OUT,
+    PATH,
+    RIDGE_CVS,
+    SINGLE,
+    SUBSETS,
+    TIGHT_ADELIE,
+    TIGHT_GLMNET,
+    TIGHT_GRAM,
+    TIGHT_NEWTON,
+    Row,
+    tight,
+)
 
 FIRST_NUMBER = 101
 
@@ -14,7 +31,7 @@ _WITH_GRAM = (peers.SKLEARN_GRAM, peers.GLMNET_COVARIANCE)
 _RIDGE = (peers.sklearn_logistic("lbfgs", -5), peers.NEWTON_CG, peers.cyanure("auto", -3))
 _DUAL = peers.sklearn_logistic("liblinear", -1, dual=True)
 
-_Job = tuple[str, Task, Contender, tuple[Contender, ...], Contender]
+_Job = tuple[str, Task, Contender, tuple[Contender, ...], Contender | None]
 
 
 def _path(workload: str, loss: Loss, last: float, rivals: tuple[Contender, ...] = _PATHS) -> _Job:
@@ -27,7 +44,7 @@ def _ridge(workload: str, alpha: float, *first: Contender, loss: Loss = "logisti
     return f"ridge, {loss}", Task(workload, loss, "ridge", alpha), SINGLE, first + _RIDGE, reference
 
 
-def _jobs() -> Iterator[_Job]:
+def _lassos_and_logistic_ridges() -> Iterator[_Job]:
     yield _path("tiny", "squared", 1e-3, _WITH_GRAM)
     yield _path("tiny", "logistic", 1e-2)
     yield _ridge("tiny", 1e-2, peers.NEWTON_CHOLESKY, peers.sklearn_logistic("liblinear", -3))
@@ -51,7 +68,54 @@ def _jobs() -> Iterator[_Job]:
     yield _ridge("hundred", 1e-3, loss="softmax")
 
 
+def _other_losses() -> Iterator[_Job]:
+    def ridge(workload: str, loss: Loss, alpha: float, *rivals: Contender) -> _Job:
+        task = Task(workload, loss, "ridge", alpha)
+        return f"ridge, {loss.replace('_', ' ')}", task, SINGLE, rivals, tight(rivals[0], 1e-9)
+
+    lbfgs, newton = peers.sklearn_glm("lbfgs", -4), peers.sklearn_glm("newton-cholesky", -3)
+    svcs = peers.linear_svc(False, -3), peers.linear_svc(True, -1)
+    iterative = peers.sklearn_ridge("lsqr", -4), peers.sklearn_ridge("sparse_cg", -3)
+    yield ridge("square", "squared", 1e-2, *iterative, peers.sklearn_ridge("cholesky"))
+    yield ridge("drawn1-outliers", "huber", 1e-3, peers.HUBER)
+    yield ridge("long-counts", "poisson", 1e-5, lbfgs, peers.GLUM, newton)
+    yield ridge("twins-amounts", "gamma", 1e-3, newton, peers.GLUM, lbfgs)
+    yield ridge("crowded", "squared_hinge", 1e-4, *svcs, peers.cyanure("auto", -3))
+    yield _path("drawn3-counts", "poisson", 1e-2, (*_PATHS, peers.ADELIE, peers.GLUM))
+
+
+def _other_penalties() -> Iterator[_Job]:
+    adelies = peers.ADELIE_2, peers.ADELIE
+    task = Task("drawn4", "squared", "elasticnet", None, 1e-2)
+    rivals = peers.GLMNET, *adelies, peers.SKLEARN
+    yield "elastic-net path, squared", task, PATH, rivals, TIGHT_ADELIE
+    task = Task("drawn2", "logistic", "group", None, 1e-2)
+    yield "group-lasso path, logistic", task, PATH, adelies, TIGHT_ADELIE
+    task = Task("twins", "squared", "l0", 20)
+    yield "best subsets of sizes 1 to 20", task, SUBSETS, (peers.ABESS, peers.ABESS_2), None
+    task = Task("single", "logistic", "none", 0.0)
+    solvers = ("lbfgs", "newton-cg", "newton-cholesky")
+    rivals = tuple(peers.sklearn_logistic(solver, -4, dtype="float32") for solver in solvers)
+    yield "no penalty, logistic", task, SINGLE, rivals, TIGHT_NEWTON
+
+
+def _cross_validations() -> Iterator[_Job]:
+    task = Task("drawn2", "squared", "lasso", None, 1e-3)
+    yield "10-fold lasso CV", task, K_FOLD, (*GRAM_LASSO_CVS, *FOLD_LOOPS), TIGHT_GRAM
+    task = Task("drawn4", "squared", "ridge", 1e3, 1e-6)
+    yield "ridge, leave-one-out", task, LEAVE_ONE_OUT, RIDGE_CVS, peers.EXACT_RIDGE
+    task = Task("drawn3", "logistic", "ridge", 1e1, 1e-4)
+    settings = ("lbfgs", -1), ("newton-cg", -1), ("lbfgs", 1)
+    rivals = tuple(peers.logistic_cv(*setting) for setting in settings)
+    yield "10-fold logistic ridge CV", task, K_FOLD, rivals, TIGHT_NEWTON
+
+
+_ALL = chain(
+    _lassos_and_logistic_ridges(), _other_losses(), _other_penalties(), _cross_validations()
+)
 ROWS = {
     number: Row(number, f"{job}, {task.workload}", task, *contenders, target=1)
-    for number, (job, task, *contenders) in enumerate(_jobs(), FIRST_NUMBER)
+    for number, (job, task, *contenders) in enumerate(_ALL, FIRST_NUMBER)
 }
+JOBS = {str(number): job for number, job in enumerate(untuned_jobs.JOBS, max(ROWS) + 1)}
+NAMES = [*map(str, ROWS), *JOBS]

@@ -1,10 +1,10 @@
 """The benchmark data, built once and cached: `X, y = load("wide")`.
 
 `X` is row-major or CSR. `y` is the regression target, and `y > 0` gives two classes,
-except where `y` is itself counts or the numbers of several classes.
+except where `y` is itself counts, amounts or the numbers of several classes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeAlias
 
@@ -84,6 +84,30 @@ def scattered(rows: int, columns: int, entries: int, true_weights: int) -> Data:
     return X, signal + random.standard_normal(rows) * np.sqrt(signal.var() / SIGNAL_TO_NOISE)
 
 
+def drawn_shapes(count: int = 4, seed: int = 9) -> Iterator[Callable[[], Data]]:
+    """Log-uniform sizes of up to five million cells, with columns in whole groups of five."""
+    random = np.random.default_rng(seed)
+
+    def between(least: float, most: float) -> int:
+        return round(least * (most / least) ** random.random())
+
+    for _ in range(count):
+        rows = between(300, 100_000)
+        columns = 5 * between(4, 1_000_000 / rows)
+        rho, true_weights = round(random.uniform(0, 0.9), 2), between(3, min(columns, 100))
+        yield partial(synthetic, rows, columns, rho, true_weights=true_weights)
+
+
+def retargeted(name: str, kind: str) -> Data:
+    """Another workload, with its standardised target made into one that suits another loss."""
+    X, y = load(name)
+    random, y = np.random.default_rng(1), (y - y.mean()) / y.std()
+    if kind == "outliers":
+        return X, y + (random.random(len(y)) < 0.05) * random.normal(0, 10, len(y))
+    mean = np.exp(LOG_MEAN_COUNT + LOG_MEAN_DEVIATION * y)
+    return X, random.poisson(mean).astype(float) if kind == "counts" else random.gamma(2, mean / 2)
+
+
 def fashion() -> Data:
     pixels, labels = public_data.fashion_mnist()
     return pixels / 255, labels.astype(int)
@@ -147,6 +171,11 @@ BUILDERS: dict[str, Callable[[], Data]] = {
     "long": partial(scattered, 400_000, 3_000, entries=4, true_weights=500),
     "crowded": partial(scattered, 50_000, 40_000, entries=30, true_weights=20_000),
     "hundred": partial(classes, 10_000, 80, rho=0.4, count=100),
+    **{f"drawn{k}": build for k, build in enumerate(drawn_shapes(), 1)},
+    "drawn1-outliers": partial(retargeted, "drawn1", "outliers"),
+    "drawn3-counts": partial(retargeted, "drawn3", "counts"),
+    "long-counts": partial(retargeted, "long", "counts"),
+    "twins-amounts": partial(retargeted, "twins", "amounts"),
     # With "tall", these are the 320 MB matrices of the memory check.
     "tall32": partial(synthetic, 400_000, 200, rho=0.7, dtype="float32"),
     "wide64": partial(synthetic, 2_000, 20_000, rho=0.5),

@@ -107,7 +107,9 @@ def test_a_peer_that_is_cut_gives_a_lower_bound(bench):
     script = "import time; print('ready', flush=True); time.sleep(60)"
     peer = bench.stopwatch.self_timed([sys.executable, "-c", script], limit=0.1)
     taut = bench.stopwatch.Timing(0.01, 17.6)
-    assert "over 10.00x" in bench.jobs.cells(bench.jobs.JOBS["flights-lasso"], taut, peer)
+    assert (
+        "over 10.00x" in bench.table.job_line("", bench.jobs.JOBS["flights-lasso"], taut, peer).text
+    )
 
 
 def test_clicks_has_distinct_sorted_ones_in_scattered_power_law_columns(bench):
@@ -133,7 +135,7 @@ def test_fixed_epochs_must_reach_the_fastest_peers_objective(bench, seconds, obj
     taut = Result("taut", seconds, objective=objective)
     outcome = bench.race.Outcome(bench.rows.ROWS[17], peers[0], None, taut, peers)
     assert bench.table.verdict(outcome) == verdict
-    assert f"taut {objective}; plain 0.6; averaged 0.55" in bench.table.ratios([outcome])
+    assert f"taut {objective}; plain 0.6; averaged 0.55" in bench.table.row_line(outcome).text
 
 
 def test_a_subset_is_judged_on_its_rss_and_must_fit_its_size(bench):
@@ -157,7 +159,7 @@ def test_best_subsets_must_match_the_peers_rss_at_every_size(bench, losses, verd
     peer, taut = Result("abess", 3, losses=[4, 2]), Result("taut", 1, losses=losses)
     outcome = bench.race.Outcome(bench.rows.ROWS[16], peer, None, taut)
     assert bench.table.verdict(outcome) == verdict
-    assert cell in bench.table.ratios([outcome])
+    assert cell in bench.table.row_line(outcome).text
 
 
 def test_the_proof_and_pursuit_checks_run(bench):

@@ -49,6 +49,7 @@ def path(problem: Problem, tol: float, threads: int = 1) -> Fit:
         FAMILIES[problem.loss](problem.targets.astype(problem.X.dtype, copy=False)),
         groups=Ungrouped(width) if outputs > 1 else starts,
         lmda_path=problem.alphas / outputs,
+        alpha=problem.l1_ratio,
         tol=tol,
         irls_tol=tol,
         max_iters=10**7,

@@ -6,6 +6,8 @@ from scipy import sparse
 
 from problem import Fit, Problem
 
+LOSSES = {"logistic": "logistic", "softmax": "multiclass-logistic", "squared_hinge": "sqhinge"}
+
 
 def logistic(
     problem: Problem, tol: float, solver: str = "auto", threads: int = -1, dtype: str = "float64"
@@ -13,7 +15,7 @@ def logistic(
     X = sparse.csr_matrix(problem.X) if sparse.issparse(problem.X) else problem.X
     X = X.astype(dtype, copy=False)
     model = Classifier(
-        loss="multiclass-logistic" if problem.loss == "softmax" else "logistic",
+        loss=LOSSES[problem.loss],
         penalty="l1" if problem.penalty == "lasso" else "l2",
         solver=solver,
         tol=tol,

@@ -1,4 +1,7 @@
-"""glmnet minimises the mean loss plus `lambda * |w|`, so its `lambda` is alpha."""
+"""glmnet minimises the mean loss plus `lambda * |w|`, so its `lambda` is alpha.
+
+Under squared loss it divides an elastic net's ridge term by the deviation of y, which is undone.
+"""
 
 from functools import partial
 
@@ -15,10 +18,19 @@ NETS = {"squared": GaussNet, "logistic": LogNet, "softmax": MultiClassNet, "pois
 def path(problem: Problem, tol: float, **options: bool | str) -> Fit:
     net = NETS[problem.loss]
     control = FastNetControl(fdev=0, devmax=1, thresh=tol, maxit=10**7)
-    model = net(lambda_values=problem.alphas.copy(), standardize=False, control=control, **options)
+    stretch = 1.0
+    if problem.penalty == "elasticnet" and problem.loss == "squared":
+        stretch = problem.l1_ratio + (1 - problem.l1_ratio) * problem.y.std()
+    model = net(
+        lambda_values=stretch * problem.alphas,
+        alpha=problem.l1_ratio / stretch,
+        standardize=False,
+        control=control,
+        **options,
+    )
     model.fit(problem.X.tocsc() if sparse.issparse(problem.X) else problem.X, problem.y)
     coefs = model.coefs_.swapaxes(1, -1).reshape(len(model.coefs_), -1)  # classes come last
-    return Fit(model.lambda_values_, coefs, model.intercepts_)
+    return Fit(model.lambda_values_ / stretch, coefs, model.intercepts_)
 
 
 def k_fold(problem: Problem, tol: float) -> Fit:

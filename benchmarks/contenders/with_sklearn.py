@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import linear_model
+from sklearn import linear_model, svm
 from sklearn.model_selection import PredefinedSplit
 
 from problem import Fit, Problem
@@ -16,7 +16,7 @@ MAX_ITER = 1_000_000
 
 
 def lasso_path(problem: Problem, tol: float, precompute: bool = False) -> Fit:
-    # lasso_path fits no intercept, so the columns are centred for it, as Lasso does.
+    # enet_path fits no intercept, so the columns are centred for it, as Lasso does.
     means, y = problem.X.mean(axis=0).astype(np.float64), problem.y - problem.y.mean()
     options: dict[str, Any]
     if sparse.issparse(problem.X):
@@ -29,8 +29,15 @@ def lasso_path(problem: Problem, tol: float, precompute: bool = False) -> Fit:
     else:
         X = np.subtract(problem.X, means, order="F")
         options = {"precompute": False, "check_input": False}
-    alphas, coefs, _ = linear_model.lasso_path(
-        X, y, alphas=problem.alphas, tol=tol, max_iter=MAX_ITER, copy_X=False, **options
+    alphas, coefs, _ = linear_model.enet_path(
+        X,
+        y,
+        l1_ratio=problem.l1_ratio,
+        alphas=problem.alphas,
+        tol=tol,
+        max_iter=MAX_ITER,
+        copy_X=False,
+        **options,
     )
     return Fit(alphas, coefs.T, problem.y.mean() - means @ coefs)
 
@@ -49,13 +56,30 @@ def ridge_cv(problem: Problem, gcv_mode: str) -> Fit:
     return Fit.single(model.alpha_ / rows, model.coef_, model.intercept_, chosen=True)
 
 
+def ridge(problem: Problem, **options: Any) -> Fit:
+    alpha = problem.alphas[0]
+    model = linear_model.Ridge(len(problem.y) * alpha, **options).fit(problem.X, problem.y)
+    return Fit.single(alpha, model.coef_, model.intercept_)
+
+
+def glm(problem: Problem, tol: float, solver: str) -> Fit:
+    kind = {"poisson": linear_model.PoissonRegressor, "gamma": linear_model.GammaRegressor}
+    alpha = problem.alphas[0]
+    model = kind[problem.loss](alpha=alpha, solver=solver, tol=tol, max_iter=MAX_ITER)
+    model.fit(problem.X, problem.y)
+    return Fit.single(alpha, model.coef_, model.intercept_)
+
+
+def linear_svc(problem: Problem, tol: float, dual: bool) -> Fit:
+    alpha = problem.alphas[0]
+    C = 1 / (2 * len(problem.y) * alpha)  # its loss is not halved
+    model = svm.LinearSVC(C=C, dual=dual, tol=tol, max_iter=MAX_ITER, random_state=0)
+    model.fit(problem.X, problem.y)
+    return Fit.single(alpha, model.coef_, model.intercept_)
+
+
 def least_squares(problem: Problem) -> Fit:
     model = linear_model.LinearRegression().fit(problem.X, problem.y)
-    return Fit.single(0.0, model.coef_, model.intercept_)
-
-
-def least_squares_by_cholesky(problem: Problem) -> Fit:
-    model = linear_model.Ridge(alpha=0.0, solver="cholesky").fit(problem.X, problem.y)
     return Fit.single(0.0, model.coef_, model.intercept_)
 
 
@@ -71,10 +95,26 @@ def logistic(problem: Problem, tol: float, dtype: str = "float64", **options: An
     )
     coefs, intercepts = [], []
     for alpha in problem.alphas:
-        model.set_params(C=1 / (len(problem.y) * alpha)).fit(X, problem.y)
+        model.set_params(C=1 / (len(problem.y) * alpha) if alpha else np.inf).fit(X, problem.y)
         coefs.append(model.coef_.flatten())
         intercepts.append(model.intercept_.squeeze().copy())
     return Fit(problem.alphas, np.array(coefs), np.array(intercepts))
+
+
+def logistic_cv(problem: Problem, tol: float, solver: str, jobs: int) -> Fit:
+    rows = len(problem.y)
+    model = linear_model.LogisticRegressionCV(
+        Cs=1 / (rows * problem.alphas),
+        l1_ratios=(problem.l1_ratio,),
+        cv=PredefinedSplit(problem.fold_of_row),
+        scoring="neg_log_loss",
+        solver=solver,
+        tol=tol,
+        max_iter=MAX_ITER,
+        n_jobs=jobs,
+        use_legacy_attributes=False,
+    ).fit(problem.X, problem.y)
+    return Fit.single(1 / (rows * model.C_), model.coef_, model.intercept_, chosen=True)
 
 
 def ridge_sgd(problem: Problem, epochs: int, average: bool) -> Fit:

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 import taut
-from problem import GROUP_SIZE, Fit, Problem
+from problem import GROUP_SIZE, HUBER_THRESHOLD, Fit, Problem
 
 
 def path(problem: Problem) -> Fit:
     options: dict[str, Any] = {"features": taut.Polynomial(2)} if problem.is_quadratic else {}
     if problem.penalty == "group":
         options["feature_groups"] = np.arange(problem.X.shape[1]) // GROUP_SIZE
+    if problem.penalty == "elasticnet":
+        options["l1_ratio"] = problem.l1_ratio
     result = taut.path(
         problem.X,
         problem.y,
@@ -75,5 +77,8 @@ def _choose(problem: Problem, cv: str | np.ndarray) -> Fit:
 
 
 def _fit(problem: Problem, **parameters: Any) -> Any:
-    estimator = taut.Classifier if problem.loss in ("logistic", "softmax") else taut.Regressor
-    return estimator(penalty=problem.penalty, **parameters).fit(problem.X, problem.y)
+    loss = "logistic" if problem.loss == "softmax" else problem.loss
+    if loss == "huber":
+        parameters["threshold"] = HUBER_THRESHOLD
+    estimator = taut.Classifier if loss in ("logistic", "squared_hinge") else taut.Regressor
+    return estimator(loss=loss, penalty=problem.penalty, **parameters).fit(problem.X, problem.y)
