@@ -24,6 +24,7 @@ def _held_out_error(
 ) -> np.ndarray:
     training = copy(problem)
     training.X, training.y = problem.X[~held_out], problem.y[~held_out]
+    training.targets = problem.targets[~held_out]  # or the copy keeps those cached for all rows
     fit = path(training)
     predictions = problem.X[held_out] @ fit.coefs.T + fit.intercepts
     return np.square(problem.y[held_out, None] - predictions).sum(axis=0)
