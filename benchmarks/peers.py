@@ -43,13 +43,9 @@ def lasso_cv(jobs: int, tuned_as: Contender) -> Contender:
     return Contender(name, "with_sklearn.lasso_cv", {"jobs": jobs}, tuned_as=tuned_as)
 
 
-def logistic_cv(solver: str, jobs: int) -> Contender:
-    name, options = (
-        f"LogisticRegressionCV {solver}, n_jobs={jobs}",
-        {"solver": solver, "jobs": jobs},
-    )
-    path = sklearn_logistic(solver, -4)
-    return Contender(name, "with_sklearn.logistic_cv", options, tuned_as=path)
+def logistic_cv(solver: str) -> Contender:
+    name, path = f"LogisticRegressionCV, {solver}", sklearn_logistic(solver, -4)
+    return Contender(name, "with_sklearn.logistic_cv", {"solver": solver}, tuned_as=path)
 
 
 def sklearn_ridge(solver: str, first_exponent: int | None = None) -> Contender:

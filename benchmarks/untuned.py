@@ -73,14 +73,14 @@ def _other_losses() -> Iterator[_Job]:
         task = Task(workload, loss, "ridge", alpha)
         return f"ridge, {loss.replace('_', ' ')}", task, SINGLE, rivals, tight(rivals[0], 1e-9)
 
-    lbfgs, newton = peers.sklearn_glm("lbfgs", -4), peers.sklearn_glm("newton-cholesky", -3)
-    svcs = peers.linear_svc(False, -3), peers.linear_svc(True, -1)
+    lbfgs, newton = peers.sklearn_glm("lbfgs", -4), peers.sklearn_glm("newton-cholesky", -2)
+    svcs = peers.linear_svc(False, -2), peers.linear_svc(True, -1)
     iterative = peers.sklearn_ridge("lsqr", -4), peers.sklearn_ridge("sparse_cg", -3)
     yield ridge("square", "squared", 1e-2, *iterative, peers.sklearn_ridge("cholesky"))
     yield ridge("drawn1-outliers", "huber", 1e-3, peers.HUBER)
     yield ridge("long-counts", "poisson", 1e-5, lbfgs, peers.GLUM, newton)
     yield ridge("twins-amounts", "gamma", 1e-3, newton, peers.GLUM, lbfgs)
-    yield ridge("crowded", "squared_hinge", 1e-4, *svcs, peers.cyanure("auto", -3))
+    yield ridge("crowded", "squared_hinge", 1e-4, *svcs, peers.cyanure("auto", -4))
     yield _path("drawn3-counts", "poisson", 1e-2, (*_PATHS, peers.ADELIE, peers.GLUM))
 
 
@@ -105,8 +105,7 @@ def _cross_validations() -> Iterator[_Job]:
     task = Task("drawn4", "squared", "ridge", 1e3, 1e-6)
     yield "ridge, leave-one-out", task, LEAVE_ONE_OUT, RIDGE_CVS, peers.EXACT_RIDGE
     task = Task("drawn3", "logistic", "ridge", 1e1, 1e-4)
-    settings = ("lbfgs", -1), ("newton-cg", -1), ("lbfgs", 1)
-    rivals = tuple(peers.logistic_cv(*setting) for setting in settings)
+    rivals = peers.logistic_cv("lbfgs"), peers.logistic_cv("newton-cg")
     yield "10-fold logistic ridge CV", task, K_FOLD, rivals, TIGHT_NEWTON
 
 

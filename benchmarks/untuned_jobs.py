@@ -85,15 +85,14 @@ def _command(step: str) -> Job:
     )
 
 
-_RIDGES = ("Ridge, cholesky", "Ridge, lsqr")
 _ENCODERS = ("scikit-learn", "glum")
 
 # fmt: off
 JOBS = (
     _scripted("Polynomial(2), ridge, drawn1", "polynomial", job_files.drawn1,
-              "RMSE", SAME_MODEL, *_RIDGES),
+              "RMSE", SAME_MODEL, "PolynomialFeatures, Ridge"),
     _scripted("RandomFeatures(500), ridge, drawn1", "random_features", job_files.drawn1,
-              "held-out RMSE", SAME_METHOD, *_RIDGES),
+              "held-out RMSE", SAME_METHOD, "RBFSampler, float32", "RBFSampler, float64"),
     _scripted("character Ngrams, logistic ridge, 1,000 reviews", "ngrams", job_files.reviews,
               "held-out log loss", SAME_METHOD, "HashingVectorizer, liblinear"),
     _scripted("ridge, logistic, sales frame", "frame", job_files.sales,

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from joblib import parallel_config
 from scipy import sparse, special
-from sklearn.metrics import log_loss, mean_poisson_deviance, mean_squared_error
+from sklearn.metrics import log_loss, mean_gamma_deviance, mean_poisson_deviance, mean_squared_error
 from sklearn.preprocessing import PolynomialFeatures
 
 
@@ -17,7 +18,7 @@ def bench(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     names = (
         *("jobs", "judge", "measure", "problem", "process", "race", "rows", "stopwatch"),
-        *("subsets", "table", "tolerance", "workloads"),
+        *("subsets", "table", "tolerance", "workloads", "chart", "run", "untuned"),
     )
     modules = SimpleNamespace(**{name: importlib.import_module(name) for name in names})
     data = modules.workloads.synthetic(80, 60, rho=0.5)
@@ -213,3 +214,104 @@ def test_group_objective_and_first_alpha(bench):
     expected = mean_squared_error(y, X @ w) / 2 + alpha * np.sqrt(5) * (5 + 2)
     fit = bench.problem.Fit.single(alpha, w, 0.0)
     assert bench.judge.objectives(problem, fit) == pytest.approx([expected])
+
+
+def test_gamma_objective_is_half_the_deviance(bench, monkeypatch):
+    X, y = bench.workloads.retargeted("", "amounts")
+    monkeypatch.setattr(bench.workloads, "load", lambda name: (X, y))
+    problem = bench.problem.Problem(bench.problem.Task("", "gamma", "ridge", first_alpha=0.3))
+    expected = mean_gamma_deviance(y, np.exp(X[:, 7] + 0.1)) / 2 + 0.15
+    fit = bench.problem.Fit.single(0.3, np.eye(60)[7], 0.1)
+    assert bench.judge.objectives(problem, fit) == pytest.approx([expected])
+    null = mean_gamma_deviance(y, np.full(80, y.mean())) / 2
+    assert bench.judge.intercept_only_objective(problem) == pytest.approx(null)
+
+
+@pytest.mark.parametrize(
+    ("loss", "at_fit", "null"),
+    [
+        # Residuals of -0.5, -2 and 10; the best intercept is 0.67 / 2.
+        ("huber", 0.5**2 / 2 + 0.67 * (12 - 0.67), 0.335**2 + 0.67 * (10 - 0.67)),
+        # Margins of -0.5, -2 and 0; the best intercept is -1 / 3.
+        ("squared_hinge", (1.5**2 + 3**2 + 1) / 2, 4 / 3),
+    ],
+)
+def test_piecewise_losses_under_an_elastic_net(bench, monkeypatch, loss, at_fit, null):
+    X, y = np.array([[0.25], [1.0], [0.0]]), np.array([0.0, 0.0, 10.0])
+    monkeypatch.setattr(bench.workloads, "load", lambda name: (X, y))
+    problem = bench.problem.Problem(bench.problem.Task("", loss, "elasticnet", first_alpha=0.3))
+    fit = bench.problem.Fit.single(0.3, np.array([2.0]), 0.0)
+    assert bench.judge.objectives(problem, fit) == pytest.approx([at_fit / 3 + 0.3 * (1 + 1)])
+    assert bench.judge.intercept_only_objective(problem) == pytest.approx(null / 3)
+
+
+def test_the_drawn_shapes_are_those_in_the_readme(bench):
+    shapes = [build.args for build in bench.workloads.drawn_shapes()]
+    readme = (Path(bench.workloads.__file__).parent / "README.md").read_text()
+    assert len(shapes) == 4
+    for rows, columns, rho in shapes:
+        assert f"{rows:,} x {columns:,}, rho {rho}" in readme
+
+
+@pytest.mark.parametrize(("answer", "verdict"), [(2.00001, "met"), (2.001, "INACCURATE")])
+def test_an_untuned_job_must_agree_with_its_peer(bench, answer, verdict):
+    taut, peer = bench.stopwatch.Timing(1, answer), bench.stopwatch.Timing(3, 2.0)
+    assert bench.jobs.verdict(bench.untuned.JOBS["135"], taut, peer) == verdict
+
+
+def test_rows_and_jobs_share_a_table_that_is_printed_as_it_goes(bench, monkeypatch, capsys):
+    Result, Timing, printed = bench.measure.Result, bench.stopwatch.Timing, []
+
+    def race(row, *_):
+        taut = Result("taut", 1) if row.number == 101 else Result("taut", failure="crashed")
+        return bench.race.Outcome(row, Result("peer", 8), None, taut)
+
+    def run_job(*_):
+        printed.append(capsys.readouterr().out)
+        return Timing(2, 1.0), Timing(1, 1.0)
+
+    monkeypatch.setattr(bench.run, "race", race)
+    monkeypatch.setattr(bench.jobs, "run", run_job)
+    assert not bench.run.compare(["101", "102", "135"], bench.race.Plan(run_peers=False))
+    assert "| 8.00x |" in printed[0]
+    output = printed[0] + capsys.readouterr().out
+    assert [bar.ratio for bar in bench.chart.read_bars(output)] == [8, 0.5]
+    assert "2.00, over 2 of 3 rows. taut is behind on 1." in output
+
+
+SPEED = """## Fits
+
+| # | Job | Ratio |
+|---|---|---|
+| 1 | `taut fit` | 0.25x |
+| 2 | no peer |  |
+| 3 | cut | over 10.5x |
+
+| Job | Seconds |
+|---|---|
+| other | 3x |
+"""
+
+
+def test_the_chart_draws_each_ratio_from_one(bench):
+    Bar, bars = bench.chart.Bar, list(bench.chart.read_bars(SPEED))
+    assert bars == [Bar("Fits", "taut fit", 0.25), Bar("Fits", "cut", 10.5, is_lower_bound=True)]
+    patches = [patch for axes in bench.chart.draw(bars).axes for patch in axes.patches]
+    assert [(p.get_x(), p.get_x() + p.get_width()) for p in patches] == [(1, 10.5), (1, 0.25)]
+
+
+def test_the_chart_refuses_to_leave_out_a_ratio_that_it_cannot_read(bench):
+    with pytest.raises(ValueError, match="expected a ratio"):
+        list(bench.chart.read_bars(SPEED.replace("0.25x", "slow")))
+
+
+def test_a_peers_fold_has_only_its_own_targets(bench):
+    problem = lasso_path_problem(bench)
+
+    def path(fold):
+        assert np.array_equal(fold.targets, fold.y)
+        return intercept_only_path(bench, fold, 100)
+
+    with parallel_config("sequential"):
+        fit = importlib.import_module("contenders.folds").cross_validate(problem, path)
+    assert fit.chosen_alpha == problem.alphas[0]

@@ -101,7 +101,7 @@ def logistic(problem: Problem, tol: float, dtype: str = "float64", **options: An
     return Fit(problem.alphas, np.array(coefs), np.array(intercepts))
 
 
-def logistic_cv(problem: Problem, tol: float, solver: str, jobs: int) -> Fit:
+def logistic_cv(problem: Problem, tol: float, solver: str) -> Fit:
     rows = len(problem.y)
     model = linear_model.LogisticRegressionCV(
         Cs=1 / (rows * problem.alphas),
@@ -111,7 +111,7 @@ def logistic_cv(problem: Problem, tol: float, solver: str, jobs: int) -> Fit:
         solver=solver,
         tol=tol,
         max_iter=MAX_ITER,
-        n_jobs=jobs,
+        n_jobs=-1,
         use_legacy_attributes=False,
     ).fit(problem.X, problem.y)
     return Fit.single(1 / (rows * model.C_), model.coef_, model.intercept_, chosen=True)

@@ -26,7 +26,7 @@ MILLION = 1_000_000
 MIN_RUNS, MIN_TOTAL_SECONDS = 3, 0.5
 
 work, setting, file = sys.argv[1:]
-is_taut, solver = setting == "taut", setting.rpartition(", ")[2]
+is_taut, variant = setting == "taut", setting.rpartition(", ")[2]
 if is_taut:
     import taut
 
@@ -64,7 +64,7 @@ def polynomial():
     if is_taut:
         model = taut.Regressor(features=taut.Polynomial(2), alpha=ALPHA)
     else:
-        ridge = Ridge(len(y) * ALPHA, solver=solver, tol=1e-3, copy_X=False)
+        ridge = Ridge(len(y) * ALPHA, copy_X=False)
         model = make_pipeline(StandardScaler(), PolynomialFeatures(include_bias=False), ridge)
     return lambda: model.fit(X, y), lambda _: rmse(y, model.predict(X))
 
@@ -77,10 +77,11 @@ def random_features(count=500, held_out=5_000):
     else:
         # The same kernel. RBFSampler multiplies its cosines by sqrt(2 / count), and taut does not.
         sampler = RBFSampler(gamma=1 / (2 * X.shape[1]), n_components=count, random_state=0)
-        ridge = Ridge(len(train) * ALPHA * 2 / count, solver=solver, tol=1e-3, copy_X=False)
+        ridge = Ridge(len(train) * ALPHA * 2 / count, copy_X=False)
         model = make_pipeline(StandardScaler(), sampler, ridge)
+    dtype = "float32" if variant == "float32" else "float64"
     return (
-        lambda: model.fit(train, y_train),
+        lambda: model.fit(train.astype(dtype, copy=False), y_train),
         lambda _: rmse(y[:held_out], model.predict(X[:held_out])),
     )
 
@@ -94,7 +95,7 @@ def ngrams():
         model = make_pipeline(
             HashingVectorizer(analyzer="char", ngram_range=(3, 5), alternate_sign=False, norm=None),
             TfidfTransformer(sublinear_tf=True),
-            LogisticRegression(C=1 / (len(y) * ALPHA), solver=solver, dual=True, tol=1),
+            LogisticRegression(C=1 / (len(y) * ALPHA), solver=variant, dual=True, tol=0.1),
         )
     return lambda: model.fit(train, y), lambda _: log_loss(y_test, model.predict_proba(test))
 
@@ -107,7 +108,8 @@ def frame():
     elif setting == "glum":
         model = last = glum("binomial", 1e-3)
     else:
-        last = LogisticRegression(C=1 / (len(y) * ALPHA), solver=solver, tol=1e-4, max_iter=1000)
+        tol = {"lbfgs": 1e-5, "newton-cholesky": 1e-3}[variant]
+        last = LogisticRegression(C=1 / (len(y) * ALPHA), solver=variant, tol=tol, max_iter=1000)
         model = one_hot(last)
 
     def objective(_):
