@@ -101,6 +101,7 @@ class Problem:
         rule = ScalingRule(
             matrix.origin, standardized, settings.fit_intercept, derived.own_scale, literal, stretch
         )
+        per_column = replace(per_column, held=_held(per_column.bounds, rule))
         origin = np.zeros(len(targets))
         if loss.has_units and settings.fit_intercept and not literal:
             origin = origin_of(targets[:, typical_rows(weights, len(targets))].T)
@@ -186,6 +187,16 @@ def _stretched(settings: Settings) -> tuple[Floats | None, PerColumn]:
     if settings.is_ridge and not settings.method:
         stretch, factors = stretch / np.sqrt(factors + (factors == 0)), np.sign(factors)
     return stretch, replace(given, factors=None if (factors == 1).all() else factors)
+
+
+def _held(bounds: Floats | None, rule: ScalingRule) -> Floats | None:
+    """A constant column rests as near zero as its bounds allow. Standardised, it costs nothing."""
+    if bounds is None:
+        return None
+    nearest = np.clip(0, *bounds) * (rule.own_scale if rule.standardized else 1)
+    return np.divide(
+        nearest, 1 if rule.stretch is None else rule.stretch, nearest, where=nearest != 0
+    )
 
 
 def _out_of_range(name: str, size: float) -> str:

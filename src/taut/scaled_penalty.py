@@ -16,6 +16,8 @@ def penalty_for(scaling: Scaling, l1_ratio: float | None, given: PerColumn) -> E
     if given.bounds is not None:
         box, live = np.tile([[-np.inf], [np.inf]], len(factors)), scaling.scale[1:] > 0
         np.divide(given.bounds, scaling.scale[1:], out=box[:, 1:], where=live)
+        if given.held is not None:
+            np.copyto(box[:, 1:], given.held, where=~live & (given.held != 0))
     if given.groups is None or l1_ratio is None:
         return ElasticNet(1.0, l1_ratio or 0.0, factors, box)
     groups = np.append(0, given.groups + 1)

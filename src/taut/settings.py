@@ -19,11 +19,15 @@ MOST_ALPHAS = 100_000
 
 @dataclass(frozen=True)
 class PerColumn:
-    """For each coefficient. `bounds` has a row of lower ones and one of upper ones."""
+    """For each coefficient. `bounds` has a row of lower ones and one of upper ones.
+
+    `held` is the value at which the penalty sees it, should its column be constant.
+    """
 
     factors: Floats | None = None
     bounds: Floats | None = None
     groups: Integers | None = None
+    held: Floats | None = None
 
 
 @dataclass(frozen=True)

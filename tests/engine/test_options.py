@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy.optimize import nnls
+from scipy.optimize import minimize_scalar, nnls
 from scipy.special import expit
 from scipy.stats import median_abs_deviation
 from sklearn import metrics
@@ -108,6 +108,54 @@ def test_a_constant_column_obeys_its_bounds(example):
     model = taut.Regressor(alpha=0.01, bounds=({2: 1.5}, None)).fit(example.X, example.y)
     assert model.coef_[2] == 1.5
     np.testing.assert_allclose(model.predict(example.X), free.predict(example.X), atol=1e-9)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+@pytest.mark.parametrize(
+    ("options", "charge"),
+    [
+        ({"alpha": 0.1}, 0.1 * 1.5**2 / 2),
+        ({"alpha": 0.1, "penalty_factor": {2: 4}}, 0.4 * 1.5**2 / 2),
+        ({"alpha": 0.1, "solver": taut.GD()}, 0.1 * 1.5**2 / 2),
+        ({"alpha": 0.1, "solver": taut.SGD()}, 0.1 * 1.5**2 / 2),
+        ({"alpha": 0.1, "penalty": "lasso"}, 0.1 * 1.5),
+        ({"alpha": [0.1], "penalty": "lasso", "relax": True}, 0.1 * 1.5),
+        ({"alpha": 0.1, "penalty": "elasticnet"}, 0.05 * (1.5 + 1.5**2 / 2)),
+        ({"penalty": "none"}, 0),
+    ],
+)
+def test_a_constant_column_that_is_held_off_zero_is_penalised(
+    example, options, charge, loss, standardize
+):
+    X, y = example.X, np.exp(example.y / 5)
+    X[:, 2] = 3
+    free = taut.Regressor(loss=loss, standardize=standardize, **options).fit(X, y)
+    held = taut.Regressor(**free.get_params(deep=False) | {"bounds": ({2: 1.5}, None)}).fit(X, y)
+    assert held.coef_[2] == 1.5
+    assert held.result_.converged
+    # Standardising multiplies the coefficient by its column's deviation, which is zero.
+    expected = free.result_.objective + (0 if standardize else charge)
+    assert held.result_.objective == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_held_constant_column_counts_in_its_groups_norm(example):
+    X, y = example.X[:, :2].copy(), example.y
+    X[:, 1] = 3
+    options = {"bounds": ({1: 4}, None), "feature_groups": [0, 0], "standardize": False}
+    model = taut.Regressor(penalty="group", alpha=1.0, **options).fit(X, y)
+    best = minimize_scalar(lambda w: np.var(y - w * X[:, 0]) / 2 + np.sqrt(2) * np.hypot(w, 4))
+    np.testing.assert_allclose(model.coef_, [best.x, 4], rtol=1e-6)
+    assert model.result_.objective == pytest.approx(best.fun)
+
+
+def test_a_held_constant_column_is_one_of_a_subset(example):
+    example.X[:, 2] = 3
+    options = {"bounds": ({2: 1.5}, None), "standardize": False, "l2": 0.1}
+    held = taut.Regressor(penalty="l0", n_nonzero=3, **options).fit(example.X, example.y)
+    rest = taut.Regressor(alpha=0.1, standardize=False).fit(example.X[:, :2], example.y)
+    assert np.flatnonzero(held.coef_).tolist() == [0, 1, 2]
+    assert held.result_.objective == pytest.approx(rest.result_.objective + 0.1 * 1.5**2 / 2)
 
 
 @pytest.mark.parametrize("penalty", ["ridge", "lasso", "none"])
