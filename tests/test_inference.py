@@ -207,7 +207,7 @@ def test_published_errors(public_tables):
     model = taut.Regressor(loss="poisson", penalty="none")
     found = model.fit(X, table["Claims"], offset=np.log(table["Holders"])).inference()
     assert_allclose(found.coef, [right["coef"][name] for name in ("const", *X)], rtol=1e-7)
-    assert f"mean deviance {right['deviance'] / 64:.4g}" in model.summary()
+    assert f"mean Poisson deviance {right['deviance'] / 64:.4g}" in model.summary()
 
 
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", "Wampler3", "Wampler5"]

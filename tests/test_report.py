@@ -17,10 +17,10 @@ from test_docs import run_examples
 
 import taut
 from taut.columns import Columns
-from taut.notebook import short_table
 from taut.records import History
 from taut.report import pictures, write_report
 from taut.report.scores import scores
+from taut.summary.notebook import short_table
 from taut.text import number
 
 matplotlib = pytest.importorskip("matplotlib")
@@ -259,7 +259,7 @@ def test_a_missing_extra_is_named(lasso, report, monkeypatch, module):
 
 def test_imports_need_no_extra_and_never_load_pyplot():
     code = (
-        "import sys, taut.export, taut.notebook, taut.report.pictures\n"
+        "import sys, taut.export, taut.summary.notebook, taut.report.pictures\n"
         "print({'matplotlib', 'jinja2', 'onnx'} & set(sys.modules))\n"
         "import taut.report.page\n"
         "print('matplotlib.pyplot' in sys.modules)"

@@ -10,8 +10,8 @@ from scipy import sparse
 
 import taut
 from taut import progress, summary
-from taut.notebook import short_table
 from taut.records import History
+from taut.summary.notebook import short_table
 
 
 def figure(pattern, text):
@@ -142,7 +142,7 @@ def test_the_progress_bar_is_for_long_work_in_a_terminal(
 )
 def test_an_embedding_is_described(example, options, features, scaling):
     model = taut.Regressor(alpha=0.01, **options).fit(example.X, example.y)
-    facts = dict(summary.facts(model.model_))
+    facts = dict(summary.facts.facts(model.model_))
     assert f"5 columns embedded as {len(model.coef_)} features" in facts["Data"]
     assert facts["Features"].startswith(features)
     assert facts["Scaling"].startswith(scaling)
@@ -167,7 +167,7 @@ def test_ngram_names_stay_text():
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({"loss": "gamma"}, "mean deviance .* of the deviance explained"),
+        ({"loss": "gamma"}, "mean gamma deviance .* of the deviance explained"),
         ({"loss": "huber", "threshold": 2}, "2, as given.*Huber loss"),
         ({"bounds": (0, [1, 2, None, 3, 4])}, "lower 0; upper 1 to 4, by column"),
         ({"penalty_factor": {"x0": 0}}, "penalty times 0 for"),

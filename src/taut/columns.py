@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from taut.applying.product import product
 from taut.arrays import Array2D, Floats, Integers
 from taut.errors import InputError
-from taut.inputs.finite import BLOCK_CELLS, require_finite_cells
+from taut.inputs.finite import require_finite_cells
 from taut.inputs.matrix import as_source, as_tabular, require_cells
-from taut.tables.encoding import Encoding
+from taut.tables.encoding import Column, Encoding
 from taut.text import listing
 
 if TYPE_CHECKING:
@@ -36,10 +37,14 @@ class Columns:
     def __post_init__(self) -> None:
         if self.features is None or self.is_text:
             return
-        columns = self.encoding.columns if self.encoding else ()
-        texts = frozenset(column.name for column in columns if column.kind == "text")
+        texts = frozenset(column.name for column in self.encoded if column.kind == "text")
         if not self.features.map.takes(self.encoding.size if self.encoding else self.width, texts):
             raise ValueError("the embedding does not suit the input's columns")
+
+    @property
+    def encoded(self) -> tuple[Column, ...]:
+        """A table's columns; an array has none."""
+        return self.encoding.columns if self.encoding else ()
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -49,8 +54,7 @@ class Columns:
     @property
     def used(self) -> list[str]:
         """The names of those that new rows must have."""
-        columns = self.encoding.columns if self.encoding else ()
-        return [column.name for column in columns if column.kind != "unused"]
+        return [column.name for column in self.encoded if column.kind != "unused"]
 
     @property
     def size(self) -> int:
@@ -128,7 +132,7 @@ class Columns:
             # BLAS rounds a row by its place in the matrix, and so by how a file was cut.
             eta: Floats = np.einsum("ij,kj->ik", matched, np.ascontiguousarray(coef))
         else:
-            eta = _product(matched, coef.T)
+            eta = product(matched, coef.T)
         # NaN and infinity survive the product, even with a zero coefficient, so X is only
         # searched when there is something to find.
         if not np.isfinite(eta).all():
@@ -199,27 +203,3 @@ class Columns:
                 f"X has {width} features, but {model_name} is expecting {self.width} features as "
                 "input. Pass the columns that it was fitted on, in the same order."
             )
-
-
-def _product(X: Array2D, W: Floats) -> Floats:
-    """X @ W in float64, converting X a block at a time if it needs converting."""
-    rows, width = X.shape
-    is_dense = isinstance(X, np.ndarray)
-    if X.dtype == np.float64 and (not is_dense or (X.flags.forc and X.flags.aligned)):
-        # A COO array of one row drops that dimension from its product.
-        return np.asarray(X @ W).reshape(rows, -1)
-    eta = np.zeros((rows, W.shape[1]))
-    if not is_dense and X.format == "csc":
-        # Each block of columns adds to every row, so it must hold enough cells to repay that.
-        for block in _blocks(width, X.nnz, max(BLOCK_CELLS, rows)):
-            eta += X[:, block].astype(np.float64) @ W[block]
-        return eta
-    by_rows = X if is_dense else X.tocsr()
-    for block in _blocks(rows, by_rows.size, BLOCK_CELLS):
-        eta[block] = by_rows[block].astype(np.float64) @ W
-    return eta
-
-
-def _blocks(lines: int, cells: int, cells_per_block: int) -> list[slice]:
-    step = max(1, lines * cells_per_block // max(cells, 1))
-    return [slice(start, min(start + step, lines)) for start in range(0, lines, step)]

@@ -1,89 +1,34 @@
 """The scikit-learn estimators."""
 
 import warnings
+from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import DataConversionWarning, NotFittedError
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.metaestimators import available_if
 
-from taut import records
-from taut.applying.outputs import chances, decisions, log_chances
 from taut.applying.routes import predict
 from taut.applying.scoring import score
-from taut.arrays import Array2D, Floats
+from taut.arrays import Floats
+from taut.attributes import ModelAttributes
 from taut.checks import is_number
-from taut.errors import InputError
 from taut.inference import Inference, inference
-from taut.methods import GD, SGD
+from taut.methods import SGD
 from taut.model import Model
 from taut.model_file import load_model, save_model
-from taut.parameters import Parameters, Task
+from taut.parameters import Keywords, Parameters, Task
 from taut.summary import summary
-from taut.text import distinct
+from taut.summary.effects import terms
 
 
-class _Estimator(BaseEstimator):
-    """Fitted attributes are views of one `Model`, so they cannot drift from what predicts."""
-
+class _Estimator(Keywords, ModelAttributes, BaseEstimator):
     _task: ClassVar[Task]
-    model_: Model
-
-    def __init__(
-        self,
-        *,
-        loss: str = "squared",
-        penalty: str = "ridge",
-        alpha: Any = "cv",
-        l1_ratio: Any = 0.5,
-        cv: Any = 5,
-        rule: str = "min",
-        scoring: str | None = None,
-        features: Any = None,
-        solver: str | GD | SGD = "auto",
-        standardize: Literal["auto"] | bool = "auto",
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        bounds: Any = None,
-        feature_groups: Any = None,
-        n_nonzero: int | None = None,
-        l2: float | None = None,
-        relax: bool = False,
-        threshold: float | None = None,
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: bool = True,
-    ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.cv = cv
-        self.rule = rule
-        self.scoring = scoring
-        self.features = features
-        self.solver = solver
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.penalty_factor = penalty_factor
-        self.bounds = bounds
-        self.feature_groups = feature_groups
-        self.n_nonzero = n_nonzero
-        self.l2 = l2
-        self.relax = relax
-        self.threshold = threshold
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def fit(
         self,
@@ -176,20 +121,9 @@ class _Estimator(BaseEstimator):
         """
         save_model(self._model, Path(file), include_rows)
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """The name of each coefficient."""
-        return np.array(self._model.columns.names_out(input_features), dtype=object)
-
     def terms(self) -> dict[str, Any]:
         """Each non-zero coefficient by name, from the largest effect down; one for each output."""
-        model = self._model
-        if model.columns.features and model.columns.features.holds_rows:
-            raise InputError("A kernel fit on over 2**24 features has no terms to write out.")
-        coef, effects = model.shown[0], np.abs(model.fit.coef).max(axis=0) * model.fit.spread
-        used = np.flatnonzero(coef.any(axis=0))
-        used = used[np.argsort(-effects[used], kind="stable")]
-        values = coef[0, used] if len(coef) == 1 else coef[:, used].T
-        return dict(zip(distinct(model.columns.labels(used)), values.tolist(), strict=True))
+        return terms(self._model)
 
     def report(self, file: str | PathLike[str]) -> None:
         """Write one self-contained HTML page about the fit. It needs the extra `plot`."""
@@ -207,99 +141,9 @@ class _Estimator(BaseEstimator):
         """A notebook shows a fitted model as a short table, and an unfitted one as usual."""
         if "model_" not in vars(self):
             return super()._repr_html_
-        from taut.notebook import short_table
+        from taut.summary.notebook import short_table
 
         return partial(short_table, self.model_)
-
-    @property
-    def _model(self) -> Model:
-        if "model_" not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self.model_
-
-    @property
-    def coef_(self) -> Array2D:
-        """Outputs by columns, in the units of X; one-dimensional if a numeric y was.
-
-        Past 2**24 columns it is a CSR array of outputs by columns.
-        """
-        coef, features = self._model.shown[0], self._model.columns.features
-        if features and features.holds_rows:
-            raise AttributeError("A kernel fit on over 2**24 features has no coef_ to write out.")
-        coef = features.presented(coef) if features else coef
-        return coef[0] if self._model.target.is_vector and isinstance(coef, np.ndarray) else coef
-
-    @property
-    def intercept_(self) -> Floats | float:
-        """One for each output; a number if a numeric y was one-dimensional."""
-        intercept = self._model.shown[1]
-        return intercept[0] if self._model.target.is_vector else intercept
-
-    @property
-    def alpha_(self) -> float:
-        """The penalty strength of the fitted model."""
-        return self._model.fit.alpha
-
-    @property
-    def l1_ratio_(self) -> float:
-        """The L1 term's share of the fitted model's penalty."""
-        return self._model.fit.l1_ratio
-
-    @property
-    def n_nonzero_(self) -> int:
-        """The number of columns that the model uses."""
-        return int(self._model.fit.coef.any(axis=0).sum())
-
-    @property
-    def relax_(self) -> float:
-        """The unpenalised refit's share of the fitted model: 0 without `relax`."""
-        return self._model.fit.relaxation
-
-    @property
-    def threshold_(self) -> Floats | float:
-        """Where Huber's loss turns linear; one for each target if there are several."""
-        thresholds = self._model.fit.thresholds
-        if thresholds is None:
-            raise AttributeError('threshold_ exists only after a fit with loss="huber".')
-        return float(thresholds[0]) if len(thresholds) == 1 else thresholds
-
-    @property
-    def n_iter_(self) -> int:
-        """The solver's steps."""
-        return self._model.fit.iterations
-
-    @property
-    def path_(self) -> records.Path | None:
-        """The models that alpha was chosen from."""
-        path, features = self._model.fit.path, self._model.columns.features
-        return features.presented_path(path) if path and features else path
-
-    @property
-    def cv_(self) -> records.Curve | None:
-        """The held-out loss at each alpha, or None if alpha was fixed."""
-        return self._model.fit.curve
-
-    @property
-    def result_(self) -> records.Result:
-        """Whether the fit converged, and how close to the optimum it got."""
-        return self._model.fit.result
-
-    @property
-    def history_(self) -> records.History | None:
-        """The objective, held-out loss and weight norm after each epoch or iteration."""
-        return self._model.fit.history
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns fitted on."""
-        return self._model.columns.width
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        """The names of the columns, if X was a table that had them."""
-        if self._model.columns.names is None:
-            raise AttributeError("feature_names_in_ exists only after a fit on named columns.")
-        return np.array(self._model.columns.names, dtype=object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -383,6 +227,7 @@ class Regressor(RegressorMixin, _Estimator):
         return float(values[0]) if len(values) == 1 else values
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Classifier(ClassifierMixin, _Estimator):
     """Logistic regression, or softmax beyond two classes, with a penalty that tunes itself.
 
@@ -393,59 +238,7 @@ class Classifier(ClassifierMixin, _Estimator):
     _task = "classification"
     score = _Estimator.score
 
-    # scikit-learn reads the parameters and their defaults from this signature.
-    def __init__(
-        self,
-        *,
-        loss: str = "logistic",
-        penalty: str = "ridge",
-        alpha: Any = "cv",
-        l1_ratio: Any = 0.5,
-        cv: Any = 5,
-        rule: str = "min",
-        scoring: str | None = None,
-        features: Any = None,
-        solver: str | GD | SGD = "auto",
-        standardize: Literal["auto"] | bool = "auto",
-        fit_intercept: bool = True,
-        penalty_factor: Any = None,
-        bounds: Any = None,
-        feature_groups: Any = None,
-        n_nonzero: int | None = None,
-        l2: float | None = None,
-        relax: bool = False,
-        threshold: float | None = None,
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: bool = True,
-    ) -> None:
-        super().__init__(
-            loss=loss,
-            penalty=penalty,
-            alpha=alpha,
-            l1_ratio=l1_ratio,
-            cv=cv,
-            rule=rule,
-            scoring=scoring,
-            features=features,
-            solver=solver,
-            standardize=standardize,
-            fit_intercept=fit_intercept,
-            penalty_factor=penalty_factor,
-            bounds=bounds,
-            feature_groups=feature_groups,
-            n_nonzero=n_nonzero,
-            l2=l2,
-            relax=relax,
-            threshold=threshold,
-            tol=tol,
-            max_iter=max_iter,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
+    loss: str = "logistic"
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -454,7 +247,7 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def decision_function(self, X: Any, offset: Any = None) -> Any:
         """Rows by classes; for two classes, one score per row that is positive for the second."""
-        return predict(self._model, X, offset, decisions)
+        return predict(self._model, X, offset, Model.decisions)
 
     def _has_probabilities(self) -> bool:
         return self.model_.has_probabilities if "model_" in vars(self) else self.loss == "logistic"
@@ -462,12 +255,12 @@ class Classifier(ClassifierMixin, _Estimator):
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any, offset: Any = None) -> Any:
         """Rows by classes, in the order of `classes_`. Only with logistic loss."""
-        return predict(self._model, X, offset, chances)
+        return predict(self._model, X, offset, Model.probabilities)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any, offset: Any = None) -> Any:
         """The logarithm of `predict_proba`, accurate for tiny probabilities too."""
-        return predict(self._model, X, offset, log_chances)
+        return predict(self._model, X, offset, Model.log_probabilities)
 
 
 def load(file: str | PathLike[str]) -> Regressor | Classifier:

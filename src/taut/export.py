@@ -14,8 +14,7 @@ from taut.arrays import Floats
 from taut.errors import InputError
 from taut.files import write_atomically
 from taut.model import Model
-from taut.report import embeddings
-from taut.report.effects import has_log_link
+from taut.summary import embeddings
 from taut.tables.encoding import Column, Encoding
 from taut.text import listing
 
@@ -53,8 +52,7 @@ def write_onnx(model: Model, file: Path) -> None:
         terms = [graph.node("MatMul", matrix, graph.constant(weights))]
     else:
         _require_expressible(encoding)
-        names = [column.name for column in encoding.columns if column.kind != "unused"]
-        graph = _Graph([*names, *offset_names])
+        graph = _Graph([*model.columns.used, *offset_names])
         terms = _table_terms(graph, encoding, weights)
     if model.target.offset is not False:
         terms.append(_offset_term(graph, model))
@@ -147,7 +145,7 @@ def _offset_term(graph: "_Graph", model: Model) -> str:
 
 
 def _add_outputs(graph: "_Graph", model: Model, eta: str, outputs: int) -> None:
-    if has_log_link(model):
+    if model.has_log_link:
         eta = graph.node("Exp", eta)
     if model.target.classes is not None:
         labels = _labels(model.target.classes)

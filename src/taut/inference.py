@@ -7,7 +7,6 @@ import numpy as np
 from taut.arrays import Floats
 from taut.errors import InputError
 from taut.model import Model
-from taut.subsets_shown import is_subset
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Inference:
 def obstacle(model: Model, robust: bool = False) -> str | None:
     """Why there are no standard errors, if there are none."""
     errors = model.fit.errors
-    if model.fit.alpha > 0 or is_subset(model):
+    if model.fit.alpha > 0 or model.is_subset:
         return 'they would mislead after a penalty or selection; fit with penalty="none"'
     if errors is None:
         return 'they need the exact optimum of solver="auto"'

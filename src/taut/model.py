@@ -1,8 +1,9 @@
 """A fitted model: coefficients, the names that go with them, and prediction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +62,16 @@ class Model:
 
     @property
     def has_probabilities(self) -> bool:
-        return bool(self.parameters.loss == "logistic")
+        return self.parameters.loss == "logistic"
+
+    @property
+    def has_log_link(self) -> bool:
+        return named(self.parameters.loss).has_log_link
+
+    @property
+    def is_subset(self) -> bool:
+        """Whether L0 chose the columns, in which case an alpha of 0 does not mean no penalty."""
+        return self.parameters.penalty == "l0"
 
     @cached_property
     def shown(self) -> tuple[Floats, Floats]:
@@ -94,6 +104,23 @@ class Model:
             means = _require_finite(named(self.parameters.loss).mean(eta))
         return means[:, 0] if self.target.is_vector else means
 
+    def decisions(self, eta: Floats) -> Floats:
+        return eta[:, 0] if eta.shape[1] == 1 else eta
+
+    def probabilities(self, eta: Floats) -> Floats:
+        """Rows by classes."""
+        return probabilities(eta.T).T
+
+    def log_probabilities(self, eta: Floats) -> Floats:
+        """Rows by classes, finite even where the probability itself rounds to zero."""
+        scores = np.column_stack([np.zeros(len(eta)), eta]) if eta.shape[1] == 1 else eta
+        logs: Floats = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+        return logs
+
+
+# What a user can ask for: one of the methods above that take the linear predictor.
+Output: TypeAlias = Callable[[Model, Floats], NDArray[Any]]
+
 
 def _require_finite(predictions: Floats) -> Floats:
     finite = np.isfinite(predictions)
@@ -106,15 +133,3 @@ def predicted_codes(eta: Floats) -> Integers:
     """The position of each row's predicted class."""
     codes = eta[:, 0] > 0 if eta.shape[1] == 1 else eta.argmax(axis=1)
     return np.asarray(codes, dtype=np.intp)
-
-
-def class_probabilities(eta: Floats) -> Floats:
-    """Rows by classes."""
-    return probabilities(eta.T).T
-
-
-def log_probabilities(eta: Floats) -> Floats:
-    """Rows by classes, finite even where the probability itself rounds to zero."""
-    scores = np.column_stack([np.zeros(len(eta)), eta]) if eta.shape[1] == 1 else eta
-    logs: Floats = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
-    return logs

@@ -10,7 +10,6 @@ from taut.columns import Columns
 from taut.model import Model
 from taut.parameters import Parameters
 from taut.saved_objects import is_unsaved
-from taut.subsets_shown import is_subset
 
 # Those that a prediction or a summary reads. Any other is checked by the next fit.
 _READ = (
@@ -33,7 +32,7 @@ def is_consistent(model: Model) -> bool:
         and (outputs == 1 or not target.is_vector)
         and (outputs != 2 or target.classes is None)
         and all(column < model.columns.size for column in fit.dependent_columns)
-        and all(_has_its_sizes(part, is_subset(model)) for part in (fit.path, fit.curve) if part)
+        and all(_has_its_sizes(part, model.is_subset) for part in (fit.path, fit.curve) if part)
         and (fit.history is None or fit.history.kept < len(fit.history.objective))
         and (fit.evidence is None or fit.evidence.end in (None, "no signal", "no noise"))
         and (fit.errors is None or _has_errors_or_a_reason(fit.errors))
@@ -121,7 +120,7 @@ def _finite_parts(model: Model) -> Iterator[Any]:
         yield from (fit.evidence.prior, fit.evidence.noise)
     if fit.errors:
         yield fit.errors.freedom
-    if is_subset(model):
+    if model.is_subset:
         yield from (fit.result.objective, fit.result.lower_bound)
 
 

@@ -1,7 +1,7 @@
 """The keyword parameters of a model, as the user wrote them."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -23,39 +23,44 @@ LOSSES: dict[Task, tuple[str, ...]] = {
 CRITERIA = ("bic", "ebic")
 
 
-@dataclass(frozen=True)
-class Parameters:
-    """Unchecked until `settings` is called, as scikit-learn's conventions require."""
+@dataclass(kw_only=True, repr=False, eq=False)
+class Keywords:
+    """The estimators' parameters. scikit-learn reads them from the `__init__` that this makes."""
 
-    loss: Any
-    penalty: Any = "ridge"
+    loss: str = "squared"
+    penalty: str = "ridge"
     alpha: Any = "cv"
     l1_ratio: Any = 0.5
     cv: Any = 5
-    rule: Any = "min"
-    scoring: Any = None
+    rule: str = "min"
+    scoring: str | None = None
     features: Any = None
-    solver: Any = "auto"
-    standardize: Any = "auto"
-    fit_intercept: Any = True
+    solver: str | GD | SGD = "auto"
+    standardize: Literal["auto"] | bool = "auto"
+    fit_intercept: bool = True
     penalty_factor: Any = None
     bounds: Any = None
     feature_groups: Any = None
-    n_nonzero: Any = None
-    l2: Any = None
-    relax: Any = False
-    threshold: Any = None
-    tol: Any = 1e-4
-    max_iter: Any = None
-    n_jobs: Any = None
+    n_nonzero: int | None = None
+    l2: float | None = None
+    relax: bool = False
+    threshold: float | None = None
+    tol: float = 1e-4
+    max_iter: int | None = None
+    n_jobs: int | None = None
     random_state: Any = 0
-    verbose: Any = True
+    verbose: bool = True
+
+
+@dataclass(kw_only=True)
+class Parameters(Keywords):
+    """Unchecked until `settings` is called, as scikit-learn's conventions require."""
 
     def settings(self, task: Task) -> Settings:
         """Check every parameter that can be checked without the data."""
         require_choice(f"loss for {task}", self.loss, LOSSES[task])
-        is_method = isinstance(self.solver, GD | SGD)
-        if not (is_method or (isinstance(self.solver, str) and self.solver == "auto")):
+        method = self.solver if isinstance(self.solver, GD | SGD) else None
+        if not (method or (isinstance(self.solver, str) and self.solver == "auto")):
             refuse("solver", "'auto', taut.GD() or taut.SGD()", self.solver)
         if self.alpha is None:
             refuse("alpha", "'cv', 'evidence', a number or a list of numbers", None)
@@ -63,19 +68,19 @@ class Parameters:
         named = self.alpha if isinstance(self.alpha, str) else None
         settings = Settings(
             loss=self.loss,
-            penalty=self.penalty,
+            penalty=cast(Any, self.penalty),
             alpha=None if named in ("cv", "evidence") else self.alpha,
             evidence=named == "evidence",
             has_errors=task == "regression" or self.loss == "logistic",
             l1_ratio=self.l1_ratio,
-            rule=self.rule,
+            rule=cast(Any, self.rule),
             standardize=self.standardize,
             fit_intercept=self.fit_intercept,
             tol=self.tol,
             max_iter=self.max_iter,
             n_jobs=self.n_jobs,
-            method=self.solver.checked() if is_method else None,
-            seed=_seed(self.random_state) if is_method or self.features is not None else 0,
+            method=method and method.checked(),
+            seed=_seed(self.random_state) if method or self.features is not None else 0,
             features=self.features,
             scoring=_scoring(self.scoring, task, self.loss),
             relax=self.relax,

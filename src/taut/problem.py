@@ -193,10 +193,8 @@ def _held(bounds: Floats | None, rule: ScalingRule) -> Floats | None:
     """A constant column rests as near zero as its bounds allow. Standardised, it costs nothing."""
     if bounds is None:
         return None
-    nearest = np.clip(0, *bounds) * (rule.own_scale if rule.standardized else 1)
-    return np.divide(
-        nearest, 1 if rule.stretch is None else rule.stretch, nearest, where=nearest != 0
-    )
+    nearest: Floats = np.clip(0, *bounds) * (rule.own_scale if rule.standardized else 1)
+    return nearest if rule.stretch is None else nearest / np.where(nearest, rule.stretch, 1)
 
 
 def _out_of_range(name: str, size: float) -> str:

@@ -4,12 +4,11 @@ from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.exceptions import NotFittedError
 
 from taut import parallel
 from taut.arrays import Array2D
+from taut.attributes import ColumnAttributes
 from taut.columns import Columns
 from taut.errors import InputError
 from taut.features import composition, ngrams, patches, polynomial, random
@@ -22,7 +21,7 @@ from taut.inputs.rows import Inputs, given_rows
 from taut.scanned import as_scanned
 
 
-class _Transformer(TransformerMixin, BaseEstimator, Embedding):
+class _Transformer(ColumnAttributes, TransformerMixin, BaseEstimator, Embedding):
     """Passed as `features=`, an embedding is only read. `fit` is for using it by itself."""
 
     columns_: Columns
@@ -39,9 +38,6 @@ class _Transformer(TransformerMixin, BaseEstimator, Embedding):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array2D:
         return self._written_out(self._learnt_source(X, sample_weight))
-
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        return np.array(self._columns.names_out(input_features), dtype=object)
 
     def _require_in_memory(self, X: Any) -> None:
         if not isinstance(X, np.ndarray) and as_scanned(X) is not None:
@@ -73,19 +69,8 @@ class _Transformer(TransformerMixin, BaseEstimator, Embedding):
 
     @property
     def _columns(self) -> Columns:
-        if "columns_" not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self.columns_
-
-    @property
-    def n_features_in_(self) -> int:
-        return self._columns.width
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        if self._columns.names is None:
-            raise AttributeError("feature_names_in_ exists only after a fit on named columns.")
-        return np.array(self._columns.names, dtype=object)
+        columns: Columns = self._fitted("columns_")
+        return columns
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -15,6 +15,7 @@ from taut.inputs.numbers import rows_from
 from taut.inputs.targets import Target
 from taut.keywords import in_keywords
 from taut.model import Model, RowOverflowError
+from taut.parameters import Parameters
 from taut.shards.opened import Opened, Scanned
 from taut.shards.values import Rowwise, ShardedRows, Shards, mapped
 
@@ -104,7 +105,7 @@ def lean(model: Model, with_std: bool = False) -> Model:
         posterior=model.fit.posterior if with_std else None,
         **dict.fromkeys(("path", "curve", "history", "stream", "sample", "errors")),  # type: ignore[arg-type]
     )
-    return replace(model, parameters=type(model.parameters)(model.parameters.loss), fit=fit)
+    return replace(model, parameters=Parameters(loss=model.parameters.loss), fit=fit)
 
 
 @contextmanager

@@ -15,14 +15,13 @@ from dask.task_spec import DataNode, Task, TaskRef
 from numpy.typing import NDArray
 
 from taut.applying.batches import batch_of, batches_of, lean, on_a_batch, opened_for
-from taut.applying.outputs import Output
 from taut.applying.predicting import no_rows, outputs_of
 from taut.applying.spelling import Readings, converted, quantities, readings, unsettled
 from taut.applying.surprises import Surprises, described, merged
 from taut.errors import DataWarning, InputError
 from taut.inputs.frames import as_frame
 from taut.inputs.numbers import as_array, require_length
-from taut.model import Model
+from taut.model import Model, Output
 from taut.scanned import as_scanned
 from taut.shards.collections import Collection
 from taut.shards.steps import unchanged

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taut.applying.batches import Batch, batches_of, lean, numbers_of, opened_for, results
-from taut.applying.outputs import Output
 from taut.applying.settling import settled
-from taut.model import Model
+from taut.model import Model, Output
 from taut.predictive import deviations, posterior_of
 from taut.shards.opened import Scanned
 

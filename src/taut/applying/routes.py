@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from taut.applying.batches import Batch, results
-from taut.applying.outputs import Output
 from taut.applying.predicting import outputs_of, predicted
-from taut.model import Model
+from taut.model import Model, Output
 from taut.scanned import as_scanned, computed
 
 

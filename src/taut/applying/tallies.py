@@ -7,7 +7,7 @@ import numpy as np
 
 from taut.arrays import Floats, Integers
 from taut.losses import named
-from taut.model import Model, log_probabilities, predicted_codes
+from taut.model import Model, predicted_codes
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def hits_of(model: Model, y: Codes, eta: Floats, weights: Floats, with_loss: boo
     codes = y.places
     unknown, loss = int(np.count_nonzero(codes < 0)), np.nan
     if with_loss and model.has_probabilities and not unknown:
-        loss = -float((weights * log_probabilities(eta)[np.arange(len(codes)), codes]).sum())
+        loss = -float((weights * model.log_probabilities(eta)[np.arange(len(codes)), codes]).sum())
     right = weights[predicted_codes(eta) == codes].sum()
     return Hits(float(weights.sum()), float(right), unknown, loss)
 

@@ -77,9 +77,8 @@ def _from_table(table: Table, first: int, model: Model, wanted: Wanted) -> Batch
 
 def _used_columns(model: Model, text: str | None) -> list[str]:
     """`text` is the column that --text names."""
-    encoding = model.columns.encoding
     if text is not None:
-        kinds = [c.kind for c in encoding.columns if c.kind != "unused"] if encoding else []
+        kinds = [c.kind for c in model.columns.encoded if c.kind != "unused"]
         if not (model.columns.is_text or kinds == ["text"]):
             raise InputError("--text is for a model whose only input is one text. Leave it out.")
         return [text]

@@ -13,9 +13,10 @@ from taut.applying.batches import Batch, numbers_of
 from taut.arrays import Floats
 from taut.cli.messages import say
 from taut.files import write_atomically
-from taut.model import Model, class_probabilities, predicted_codes
+from taut.model import Model, predicted_codes
 from taut.predictive import deviations
-from taut.summary import description, notes, summary
+from taut.summary import description, summary
+from taut.summary.facts import notes
 from taut.text import printable
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -74,7 +75,7 @@ def _prediction_table(model: Model, eta: Floats, spell: Callable[[str], str]) ->
     cells = pl.Series([_never_a_formula(label) for label in labels])
     columns = {"prediction": cells.gather(predicted_codes(eta))}
     if model.has_probabilities:
-        for label, chances in zip(labels, class_probabilities(eta).T, strict=True):
+        for label, chances in zip(labels, model.probabilities(eta).T, strict=True):
             columns[f"p_{label}"] = pl.Series(chances)
     return pl.DataFrame(columns)
 

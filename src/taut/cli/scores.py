@@ -5,7 +5,6 @@ import numpy as np
 from taut.applying.tallies import Errors, Hits
 from taut.cli.messages import note
 from taut.model import Model
-from taut.report.effects import has_log_link
 from taut.text import count
 
 
@@ -18,7 +17,7 @@ def scores_of(tally: Errors | Hits, model: Model) -> dict[str, float | None]:
 def _of_numbers(tally: Errors, model: Model) -> dict[str, float]:
     r2 = tally.r2 if tally.spread.all() else np.nan
     scores = {"rmse": float(tally.error[0]) / tally.weight**0.5, "r2": r2}
-    if has_log_link(model):
+    if model.has_log_link:
         scores["deviance"] = 2 * tally.loss / tally.weight
     return scores
 

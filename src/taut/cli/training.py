@@ -52,7 +52,7 @@ class Request:
 
     def parameters(self, task: Task, features: Any = None) -> Parameters:
         loss = self.options["loss"] or LOSSES[task][0]
-        return Parameters(**self.options | {"loss": loss, "features": features})
+        return replace(Parameters(**self.options), loss=loss, features=features)
 
     @property
     def tasks(self) -> list[Task]:

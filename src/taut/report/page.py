@@ -10,14 +10,15 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
-from taut import __version__, summary
+from taut import __version__
 from taut.model import Model
 from taut.records import History
 from taut.report import pictures
-from taut.report.effects import coefficients, has_log_link, term_name
 from taut.report.scores import caveat, diagnosed_rows, scores
-from taut.subsets_shown import criterion, is_subset
-from taut.text import count, number, printable, shorten
+from taut.summary.effects import cell, coefficients, term_name
+from taut.summary.facts import facts, notes, round_name, title
+from taut.summary.subsets import criterion
+from taut.text import count, number, printable
 
 MAX_ROWS = 1000
 # A dense model of text knows the n-grams behind only this many of its buckets.
@@ -46,7 +47,7 @@ def render(model: Model) -> str:
     features = model.columns.features
     table = coefficients(model, MAX_FEATURES if features else MAX_ROWS, MAX_OUTPUTS, NAME_WIDTH)
     drawn, absent = _pictures(model)
-    heading, _, method = summary.title(model).rpartition(": ")
+    heading, _, method = title(model).rpartition(": ")
     return environment.from_string((folder / "page.html").read_text("utf-8")).render(
         style=(folder / "page.css").read_text("utf-8"),
         version=__version__,
@@ -57,8 +58,8 @@ def render(model: Model) -> str:
         caveat=caveat(model),
         pictures=drawn,
         absent=absent,
-        facts=summary.facts(model),
-        notes=summary.notes(model),
+        facts=facts(model),
+        notes=notes(model),
         coefficients=table,
         largest_effect=max((abs(row.effect or 0) for row in table.rows), default=0) or 1,
         treatments=_treatments(model),
@@ -66,7 +67,7 @@ def render(model: Model) -> str:
         noun=term_name(model),
         is_embedded=features is not None,
         is_centred=bool(features and features.map.shifts_inputs),
-        has_log_link=has_log_link(model),
+        has_log_link=model.has_log_link,
         is_text=model.columns.is_text,
         open_rows=OPEN_ROWS,
     )
@@ -82,19 +83,19 @@ def _pictures(model: Model) -> tuple[list[Picture], list[str]]:
                 f"The change that goes with one standard deviation more of a {term_name(model)}, "
                 "the others held fixed. These are associations, not causes."
                 + " An effect e multiplies the prediction by exp(e)."
-                * has_log_link(model)
+                * model.has_log_link
             ),
         ),
         _comparison(model),
-        *(_by_size(model) if is_subset(model) else _by_alpha(model)),
+        *(_by_size(model) if model.is_subset else _by_alpha(model)),
     ]
     # An exact solver has no epochs, so its report need not explain their absence.
     if model.fit.history is not None:
         plan.append(("History", pictures.history, _history_caption(model, model.fit.history)))
     drawn, absent = [], []
-    for title, draw, caption in plan:
+    for name, draw, caption in plan:
         try:
-            drawn.append(Picture(title, caption, _address(draw(model))))
+            drawn.append(Picture(name, caption, _address(draw(model))))
         except pictures.NothingToDrawError as reason:
             absent.append(str(reason))
     return drawn, absent
@@ -127,16 +128,16 @@ def _by_alpha(model: Model) -> list[_Planned]:
 
 
 def _by_size(model: Model) -> list[_Planned]:
-    title, measure = "Error against size", "The error on held-out rows"
+    heading, measure = "Error against size", "The error on held-out rows"
     if name := criterion(model):
-        title = f"{name[0].upper()}{name[1:]} against size"
+        heading = f"{name[0].upper()}{name[1:]} against size"
         measure = f"The training misfit plus a charge for each {term_name(model)},"
     path = (
         f"The effects in the best subset found at each size, for up to {pictures.MAX_LINES} of "
         f"them. A {term_name(model)} may leave as others enter. The dashed line is the chosen size."
     )
     return [
-        (title, pictures.cv_curve, f"{measure} at each size of model. Lower is better."),
+        (heading, pictures.cv_curve, f"{measure} at each size of model. Lower is better."),
         ("Coefficient path", pictures.coefficient_path, path),
     ]
 
@@ -150,7 +151,7 @@ def _comparison(model: Model) -> _Planned:
     if model.task == "regression":
         which = " of the first target" * (len(model.fit.coef) > 1)
         advice = "A curve in the means is a pattern that the model misses."
-        if has_log_link(model):
+        if model.has_log_link:
             advice += " This loss expects the spread to grow with the prediction."
         elif model.parameters.loss == "huber":
             advice = "Outliers move these means and spreads more than they move the model."
@@ -163,7 +164,7 @@ def _comparison(model: Model) -> _Planned:
 
 def _history_caption(model: Model, history: History) -> str:
     caption = (
-        f"After each {summary.round_name(model)}: the objective, which is the training loss plus "
+        f"After each {round_name(model)}: the objective, which is the training loss plus "
         "the penalty, and the norm of the coefficients as the penalty sees them."
     )
     if history.held_out is None:
@@ -190,7 +191,7 @@ def _treatments(model: Model) -> list[tuple[str, str, str, str]]:
     order = sorted(range(len(encoding.columns)), key=lambda j: not encoding.columns[j].note)
     for j in order[:MAX_ROWS]:
         column, part = encoding.columns[j], used[encoding.starts[j] : encoding.starts[j + 1]]
-        name = shorten(printable(column.name), NAME_WIDTH)
+        name = cell(column.name, NAME_WIDTH)
         share = f"{part.sum():,} of {len(part):,}" if len(part) else ""
         rows.append((name, column.kind, printable(column.treatment()), share))
     return rows

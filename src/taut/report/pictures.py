@@ -24,11 +24,12 @@ from taut.report.canvas import (
     size_axis,
     write,
 )
-from taut.report.effects import NO_TERMS, effects, has_log_link, largest, output_names, term_name
-from taut.report.embeddings import kept_rows
-from taut.report.scores import as_curve_error, as_error, chosen_name, error_name, named_score
-from taut.subsets_shown import chosen_position, criterion, is_subset, size
-from taut.summary import round_name
+from taut.report.scores import chosen_name
+from taut.summary.effects import NO_TERMS, effects, largest, output_names, term_name
+from taut.summary.embeddings import kept_rows
+from taut.summary.facts import round_name
+from taut.summary.measures import as_curve_error, as_error, error_name, named_score
+from taut.summary.subsets import chosen_position, criterion, size
 from taut.text import number
 
 if TYPE_CHECKING:
@@ -103,9 +104,9 @@ def cv_curve(estimator: Any) -> "Figure":
         handles.append(axes.fill_between(places, low, high, color=BLUE, alpha=0.18, linewidth=0))
         labels.append("± one standard error")
     axes.plot(places, mean, color=BLUE, linewidth=1.8, marker=_marker(places))
-    chosen = size(model) if is_subset(model) else model.fit.alpha
+    chosen = size(model) if model.is_subset else model.fit.alpha
     handles += axes.plot(chosen, mean[position], "o", color=ORANGE)
-    labels.append(f"chosen {'size' if is_subset(model) else 'alpha'}, {number(chosen)}")
+    labels.append(f"chosen {'size' if model.is_subset else 'alpha'}, {number(chosen)}")
     _path_axis(model, axes, places)
     legend(axes, handles, labels)
     return figure
@@ -127,7 +128,7 @@ def coefficient_path(estimator: Any) -> "Figure":
     shown = np.concatenate([named, others])
     if not len(shown):
         raise NothingToDrawError(
-            f"Every coefficient is 0 at every {'size' if is_subset(model) else 'alpha'}."
+            f"Every coefficient is 0 at every {'size' if model.is_subset else 'alpha'}."
         )
     figure, axes = new_figure(_path_label(model), "effect of one standard deviation")
     lines = axes.plot(
@@ -190,7 +191,7 @@ def convergence(estimator: Any) -> "Figure":
     """The relative duality gap of the final model and at each alpha, beside the tolerance."""
     model = _model(estimator)
     path, result, tol = model.fit.path, model.fit.result, float(model.parameters.tol)
-    if is_subset(model):
+    if model.is_subset:
         raise NothingToDrawError("A search for a subset has no duality gap to draw.")
     if result.gap is None:
         raise NothingToDrawError("There is no gap to draw, as the fit sought no certificate.")
@@ -256,11 +257,11 @@ def _places(record: Curve | Path) -> Floats:
 
 
 def _path_label(model: Model) -> str:
-    return f"size (number of {term_name(model)}s)" if is_subset(model) else _ALPHA
+    return f"size (number of {term_name(model)}s)" if model.is_subset else _ALPHA
 
 
 def _path_axis(model: Model, axes: "Axes", places: Floats) -> None:
-    if is_subset(model):
+    if model.is_subset:
         size_axis(axes, size(model))
     else:
         alpha_axis(axes, places, model.fit.alpha)
@@ -276,7 +277,7 @@ def _effect_label(model: Model) -> str:
     subject = "log odds" if model.has_probabilities else "score"
     if model.task == "regression":
         subject = short(output_names(model)[0], 20) if len(model.fit.coef) == 1 else "target"
-        subject = f"log of mean {subject}" if has_log_link(model) else subject
+        subject = f"log of mean {subject}" if model.has_log_link else subject
     elif len(model.fit.coef) == 1:
         subject += f" of {_second_class(model)}"
     return f"change in {subject}"

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from taut.arrays import Floats
 from taut.model import Model
-from taut.report import embeddings
-from taut.report.effects import has_log_link, term_name, used_terms
-from taut.selection.scores import OTHER_NAMES, SCORES
-from taut.subsets_shown import chosen_position, criterion, held_out_curve, is_subset
+from taut.summary import embeddings
+from taut.summary.effects import term_name, used_terms
+from taut.summary.measures import (
+    as_error,
+    error_figure,
+    error_name,
+    is_time_ordered,
+    named_score,
+    standard_error,
+)
+from taut.summary.subsets import chosen_position, criterion, held_out_curve
 from taut.text import count, number
 
 
@@ -20,50 +24,9 @@ class Score:
     detail: str
 
 
-_ERROR_NAMES = {
-    "squared": "RMSE",
-    "huber": "Huber loss",
-    "poisson": "mean Poisson deviance",
-    "gamma": "mean gamma deviance",
-    "logistic": "log loss",
-    "squared_hinge": "squared hinge loss",
-}
-
-
-def error_name(model: Model) -> str:
-    return _ERROR_NAMES.get(
-        model.parameters.loss, "mean deviance" if has_log_link(model) else "mean loss"
-    )
-
-
-def as_error(model: Model, loss: Floats | float) -> Floats:
-    """A loss is half a deviance, summed over outputs. This is what `error_name` names."""
-    loss = np.maximum(loss, 0.0)
-    if model.has_probabilities:
-        return np.asarray(loss)
-    each = loss / len(model.fit.coef)
-    if model.parameters.loss == "squared":
-        return np.asarray(np.sqrt(2 * each))
-    return np.asarray(2 * each if has_log_link(model) else each)
-
-
-def named_score(model: Model) -> str | None:
-    """The label of what the folds compared, unless that was the loss."""
-    name = OTHER_NAMES.get(model.parameters.scoring, model.parameters.scoring)
-    return None if name is None else SCORES[name].label
-
-
-def as_curve_error(model: Model, values: Floats) -> Floats:
-    return np.maximum(values, 0.0) if named_score(model) else as_error(model, values)
-
-
-def is_time_ordered(model: Model) -> bool:
-    return isinstance(model.parameters.cv, str) and model.parameters.cv == "time"
-
-
 def chosen_name(model: Model) -> str:
     """What the folds choose."""
-    return "the size" if is_subset(model) else "alpha"
+    return "the size" if model.is_subset else "alpha"
 
 
 def diagnosed_rows(model: Model) -> str:
@@ -136,11 +99,7 @@ def _loss_scores(model: Model) -> list[Score]:
     if (curve := held_out_curve(model)) and not named_score(model):
         chosen = chosen_position(model, curve)
         source, loss = "Held-out", float(curve.mean[chosen])
-        error = curve.se[chosen]
-        if model.parameters.loss != "squared":
-            error = as_error(model, error)
-        elif loss > 0:
-            error = error / (2 * loss) * as_error(model, loss)
+        error = standard_error(model, loss, curve.se[chosen])
         training = number(float(as_error(model, fit.training_loss)))
         detail = f"standard error {number(error, 2)}; {training} on training rows"
     cards = [Score(f"{source} {error_name(model)}", number(float(as_error(model, loss))), detail)]
@@ -149,8 +108,7 @@ def _loss_scores(model: Model) -> list[Score]:
             # The null model's loss is that of all rows, which the later ones need not resemble.
             source, loss = "Training", fit.training_loss
         measure, guess = _null_model(model)
-        null = number(float(as_error(model, fit.null_objective)))
-        detail = f"always predicting {guess} has {error_name(model)} {null}"
+        detail = f"always predicting {guess} has {error_figure(model, fit.null_objective)}"
         explained = f"{1 - loss / fit.null_objective:z.1%}"
         cards.append(Score(f"{source} {measure} explained", explained, detail))
     return cards
@@ -163,7 +121,7 @@ def _null_model(model: Model) -> tuple[str, str]:
         measure, guess = ("variance", "the mean") if has_intercept else ("squares", "zero")
     elif loss == "logistic":
         measure, guess = "deviance", "the class shares" if has_intercept else "even odds"
-    elif has_log_link(model):
+    elif model.has_log_link:
         measure, guess = "deviance", "the mean" if has_intercept else "1"
     else:
         measure, guess = "loss", "the best constant" if has_intercept else "zero"

@@ -11,11 +11,6 @@ from taut.text import number
 _CRITERIA = {"bic": "BIC", "ebic": "extended BIC"}
 
 
-def is_subset(model: Model) -> bool:
-    """Whether L0 chose the columns, in which case an alpha of 0 does not mean no penalty."""
-    return bool(model.parameters.penalty == "l0")
-
-
 def criterion(model: Model) -> str | None:
     """The name of the information criterion that chose the size, if one did."""
     cv = model.parameters.cv
@@ -59,7 +54,7 @@ def outcome(model: Model) -> str:
 
 def entries(model: Model) -> dict[str, Any]:
     """For JSON."""
-    if not is_subset(model):
+    if not model.is_subset:
         return {}
     parameters, result = model.parameters, model.fit.result
     way = "alpha" if model.fit.alpha > 0 else "n_nonzero"

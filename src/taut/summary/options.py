@@ -7,7 +7,6 @@ import numpy as np
 
 from taut.arrays import Floats
 from taut.model import Model
-from taut.subsets_shown import is_subset
 from taut.text import count, number, printable, quote
 
 _MOST = 6
@@ -25,7 +24,7 @@ def facts(model: Model) -> list[tuple[str, str]]:
     if parameters.bounds is not None:
         sides = zip(("lower", "upper"), parameters.bounds, strict=True)
         found.append(("Bounds", "; ".join(f"{name} {_given(side)}" for name, side in sides)))
-    if parameters.penalty_factor is not None and (fit.alpha > 0 or is_subset(model)):
+    if parameters.penalty_factor is not None and (fit.alpha > 0 or model.is_subset):
         found.append(("Factors", f"penalty times {_given(parameters.penalty_factor)}"))
     if parameters.penalty == "group" and fit.alpha > 0:
         found.append(("Groups", _groups(model)))

@@ -1,0 +1,69 @@
+"""A model's loss as the error that people read, such as RMSE."""
+
+import numpy as np
+
+from taut.arrays import Floats
+from taut.model import Model
+from taut.selection.scores import OTHER_NAMES, SCORES
+from taut.text import number
+
+_ERROR_NAMES = {
+    "squared": "RMSE",
+    "huber": "Huber loss",
+    "poisson": "mean Poisson deviance",
+    "gamma": "mean gamma deviance",
+    "logistic": "log loss",
+    "squared_hinge": "squared hinge loss",
+}
+
+
+def error_name(model: Model) -> str:
+    return _ERROR_NAMES.get(
+        model.parameters.loss, "mean deviance" if model.has_log_link else "mean loss"
+    )
+
+
+def as_error(model: Model, loss: Floats | float) -> Floats:
+    """A loss is half a deviance, summed over outputs. This is what `error_name` names."""
+    loss = np.maximum(loss, 0.0)
+    if model.has_probabilities:
+        return np.asarray(loss)
+    each = loss / len(model.fit.coef)
+    if model.parameters.loss == "squared":
+        return np.asarray(np.sqrt(2 * each))
+    return np.asarray(2 * each if model.has_log_link else each)
+
+
+def named_score(model: Model) -> str | None:
+    """The label of what the folds compared, unless that was the loss."""
+    scoring = model.parameters.scoring
+    name = scoring and OTHER_NAMES.get(scoring, scoring)
+    return None if name is None else SCORES[name].label
+
+
+def as_curve_error(model: Model, values: Floats) -> Floats:
+    return np.maximum(values, 0.0) if named_score(model) else as_error(model, values)
+
+
+def is_time_ordered(model: Model) -> bool:
+    return isinstance(model.parameters.cv, str) and model.parameters.cv == "time"
+
+
+def standard_error(model: Model, loss: float, of_loss: float) -> float:
+    """That of `as_error`. For a root, it is right to first order."""
+    if model.parameters.loss != "squared":
+        return float(as_error(model, of_loss))
+    return float(of_loss / (2 * loss) * as_error(model, loss)) if loss > 0 else 0.0
+
+
+def error_figure(model: Model, loss: float) -> str:
+    return f"{error_name(model)} {number(float(as_error(model, loss)))}"
+
+
+def held_out_figure(model: Model, mean: float, spread: float) -> str:
+    """From a point of the cross-validation curve."""
+    if label := named_score(model):
+        figure = f"{label} {number(mean)}"
+    else:
+        figure, spread = error_figure(model, mean), standard_error(model, mean, spread)
+    return f"{figure} (standard error {number(spread, 2)})"
