@@ -212,6 +212,8 @@ LIMITS = {
     "Random features": "features.base.MOST_COLUMNS",
     "A derived grid": "settings.MOST_ALPHAS",
     "Classes": "inputs.targets.MANY_CLASSES",
+    "The columns of X": "inputs.matrix.MOST_COLUMNS",
+    "The rows of a sparse X": "inputs.matrix.MOST_SPARSE_ROWS",
     "A category's levels": "tables.learning.MOST_LEVELS",
     "A table's columns": "reading.limits.MOST_COLUMNS",
     "A cell": "reading.limits.LARGEST_CELL",

@@ -1,8 +1,10 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
@@ -94,3 +96,34 @@ def test_input_features_must_match(example):
     assert model.get_feature_names_out(list("abcde")).tolist() == list("abcde")
     with pytest.raises(taut.InputError, match="input_features must name"):
         model.get_feature_names_out(["a"])
+
+
+def spread_over(X, width):
+    places = np.linspace(3, width - 1, X.shape[1]).astype(np.int32)
+    narrow = sparse.csr_array(X)
+    return sparse.csr_array(
+        (narrow.data, places[narrow.indices], narrow.indptr), (len(X), width)
+    ), places
+
+
+@pytest.mark.parametrize("standardize", ["auto", True])
+@pytest.mark.parametrize("penalty", ["ridge", "lasso", "none"])
+def test_empty_columns_cost_little_and_change_nothing(example, penalty, standardize):
+    wide, places = spread_over(example.X, 2**22)
+    right = taut.Regressor(penalty=penalty, standardize=standardize is True)
+    right.fit(sparse.csr_array(example.X), example.y)
+    tracemalloc.start()
+    try:
+        model = taut.Regressor(penalty=penalty, standardize=standardize).fit(wide, example.y)
+        assert tracemalloc.get_traced_memory()[1] < 40 * 2**22
+    finally:
+        tracemalloc.stop()
+    assert_allclose(model.coef_[places], right.coef_)
+    assert model.n_nonzero_ == right.n_nonzero_
+    assert_allclose(model.predict(wide), right.predict(example.X))
+
+
+def test_a_fault_among_empty_columns_is_named_by_its_own_column(example):
+    example.X[7, 4] = np.nan
+    with pytest.raises(taut.InputError, match=r"X\[7, 4194303\] is NaN"):
+        taut.Regressor().fit(spread_over(example.X, 2**22)[0], example.y)

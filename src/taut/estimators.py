@@ -19,6 +19,7 @@ from taut.arrays import Floats
 from taut.attributes import ModelAttributes
 from taut.checks import is_number
 from taut.inference import Inference, inference
+from taut.inputs.matrix import as_finite_csr
 from taut.methods import SGD
 from taut.model import Model
 from taut.model_file import load_model, save_model
@@ -53,6 +54,7 @@ class _Estimator(Keywords, ModelAttributes, BaseEstimator):
         A killed fit goes on from its `checkpoint`, a file that a finished fit removes.
         """
         # Here, so that loading a model and predicting need not import the engine.
+        from taut.empty_columns import fit_filled_columns, is_very_wide
         from taut.fitting import fit
 
         if self._task == "classification" and getattr(y, "shape", ())[1:] == (1,):
@@ -62,9 +64,15 @@ class _Estimator(Keywords, ModelAttributes, BaseEstimator):
                 stacklevel=2,
             )
         parameters = Parameters(**self.get_params(deep=False))
-        self.model_ = fit(
-            self._task, parameters, X, y, sample_weight, groups, offset, robust_errors, checkpoint
-        )
+
+        def fitted(parameters: Parameters, X: Any, _width: int = 0) -> Model:
+            given = y, sample_weight, groups, offset
+            return fit(self._task, parameters, X, *given, robust_errors, checkpoint)
+
+        if is_very_wide(X):
+            self.model_ = fit_filled_columns(fitted, parameters, as_finite_csr(X), X.shape[1])
+        else:
+            self.model_ = fitted(parameters, X)
         return self
 
     def _can_go_on(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from taut.arrays import Array2D, Floats, Integers
-from taut.records import Fit, Path
+from taut.records import MOST_POSTERIOR, Fit, Path, Posterior
 
 _DENSE_BYTES = 50e6
 
@@ -34,9 +34,21 @@ def widened_path(path: Path, places: Integers, width: int) -> Path:
 
 
 def widened_fit(fit: Fit, places: Integers, width: int) -> Fit:
-    def after_intercept(values: Floats | None) -> Floats | None:
-        return None if values is None else widened(values, np.append(0, places + 1), width + 1)
+    def after_intercept(values: Floats | None, fill: float = 0.0) -> Floats | None:
+        if values is None:
+            return None
+        shape = (*values.shape[:-1], width + 1)
+        # Zeros take no memory until they are written to.
+        wide = np.full(shape, fill) if fill else np.zeros(shape)
+        wide[..., np.append(0, places + 1)] = values
+        return wide
 
+    # An empty column has no standard error, as no constant one has.
+    errors = fit.errors and replace(
+        fit.errors,
+        usual=after_intercept(fit.errors.usual, np.nan),
+        robust=after_intercept(fit.errors.robust, np.nan),
+    )
     stream = fit.stream and replace(
         fit.stream,
         touches=widened(fit.stream.touches, places, width),
@@ -53,4 +65,17 @@ def widened_fit(fit: Fit, places: Integers, width: int) -> Fit:
         dependent_columns=tuple(int(places[j]) for j in fit.dependent_columns),
         path=fit.path and widened_path(fit.path, places, width),
         stream=stream,
+        errors=errors,
+        posterior=fit.posterior and _widened_posterior(fit.posterior, places, width),
+    )
+
+
+def _widened_posterior(posterior: Posterior, places: Integers, width: int) -> Posterior | None:
+    if len(posterior.directions) * width > MOST_POSTERIOR:
+        return None
+    return replace(
+        posterior,
+        centre=widened(posterior.centre, places, width),
+        scale=widened(posterior.scale, places, width),
+        directions=widened(posterior.directions, places, width),
     )

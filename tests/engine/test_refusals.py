@@ -24,7 +24,8 @@ def diagonal(shape):
         ({"penalty": "l0", "n_nonzero": 2001}, (2100, 2100), 1, "up to 2,000"),
         ({"alpha": "evidence"}, (10_001, 10_001), 1, "at most 10,000"),
         ({"cv": "loo"}, (12_001, 12_001), 1, "at most 12,000"),
-        ({}, (20, 2**31), 1, "up to 2,147,483,647"),
+        ({}, (20, 2**26 + 1), 1, "up to 67,108,864 columns"),
+        ({}, (20, 2**31 - 1), 1, "up to 67,108,864 columns"),
     ],
 )
 def test_it_is_refused_in_little_memory(options, shape, outputs, message):

@@ -12,10 +12,10 @@ import numpy as np
 from taut import fitting
 from taut.checks import require_choice
 from taut.cli.column_options import ColumnOptions, split_names
-from taut.cli.empty_columns import fit_filled_columns
 from taut.cli.feature_options import FeatureOptions
 from taut.cli.messages import note
 from taut.cli.sources import Roles, Source
+from taut.empty_columns import fit_filled_columns
 from taut.errors import InputError
 from taut.inputs.numbers import as_weights
 from taut.model import Model

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from taut.inputs.frames import Frame
     from taut.tables.table import Table
 
+# A model holds numbers for every column, even an empty one. Compiled loops count rows in 32 bits.
+MOST_COLUMNS, MOST_SPARSE_ROWS = 2**26, 2**31 - 1
+
 
 def require_target(y: Any) -> None:
     if y is None:
@@ -87,6 +90,11 @@ def checked_matrix(X: Any) -> Array2D:
             "data: X.reshape(-1, 1) is one column, and X.reshape(1, -1) is one row."
         )
     require_cells(matrix.shape)
+    if is_sparse and matrix.shape[0] > MOST_SPARSE_ROWS:
+        raise InputError(
+            f"A sparse X may have up to {MOST_SPARSE_ROWS:,} rows; got {matrix.shape[0]:,}. Pass "
+            "it as libsvm files or a Dask array."
+        )
     matrix = sound_sparse(matrix) if is_sparse else matrix
     require_not_complex(matrix, "X")
     return matrix
@@ -107,6 +115,12 @@ def as_source(X: Any, is_embedded: bool) -> Any:
         return matrix
     require_finite_cells(matrix)
     return _as_csr(matrix) if _is_sparse(matrix) else matrix
+
+
+def as_finite_csr(X: Any) -> Array2D:
+    matrix = checked_matrix(X)
+    require_finite_cells(matrix)
+    return _as_csr(matrix)
 
 
 def _as_csr(X: Array2D) -> Array2D:
@@ -152,4 +166,9 @@ def require_cells(shape: tuple[int, ...]) -> None:
     if shape[1] == 0:
         raise InputError(
             f"X has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )
+    if shape[1] > MOST_COLUMNS:
+        raise InputError(
+            f"X may have up to {MOST_COLUMNS:,} columns; got {shape[1]:,}. Leave out the empty "
+            "ones, or hash the columns into fewer."
         )

@@ -1,21 +1,26 @@
-"""Fitting without a libsvm file's empty columns, so that one large index costs little."""
+"""Fitting without a sparse X's empty columns, each of which would take hundreds of bytes."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
-from taut.arrays import Floats, Integers
+from taut.arrays import Integers
 from taut.model import Model
 from taut.parameters import Parameters
-from taut.records import MOST_POSTERIOR, Errors, Posterior
 from taut.shards.values import Shards, mapped
-from taut.widening import widened, widened_fit
+from taut.widening import widened_fit
 
 # With fewer than one column in 20 filled, X is over 95% zeros and so is not standardised.
 _SPARSITY = 20
+# Fewer columns than this cost a fit under a gigabyte, however many are empty.
+_VERY_WIDE = 2**21
+
+
+def is_very_wide(X: Any) -> bool:
+    return bool(issparse(X) and X.shape[-1] > _VERY_WIDE)
 
 
 def fit_filled_columns(
@@ -31,6 +36,7 @@ def fit_filled_columns(
         parameters.penalty_factor,
         parameters.bounds,
         parameters.feature_groups,
+        getattr(parameters.solver, "start", None),
     )
     if any(option is not None for option in by_column):
         return fit(parameters, X, width)
@@ -42,13 +48,9 @@ def fit_filled_columns(
         return fit(parameters, X, width)
     narrow = mapped(_narrowed, X, filled)
     narrow = narrow.kept() if isinstance(narrow, Shards) else narrow
-    model = fit(replace(parameters, standardize=False), narrow, len(filled))
-    errors, posterior = model.fit.errors, model.fit.posterior
-    wide = replace(
-        widened_fit(replace(model.fit, errors=None, posterior=None), filled, width),
-        errors=errors and _wide_errors(errors, filled, width),
-        posterior=posterior and _wide_posterior(posterior, filled, width),
-    )
+    scaled = False if str(parameters.standardize) == "auto" else parameters.standardize
+    model = fit(replace(parameters, standardize=scaled), narrow, len(filled))
+    wide = widened_fit(model.fit, filled, width)
     return replace(
         model, parameters=parameters, columns=replace(model.columns, width=width), fit=wide
     )
@@ -65,27 +67,3 @@ def _narrowed(X: csr_array, filled: Integers) -> csr_array:
     narrow = csr_array((X.data, positions, X.indptr), (X.shape[0], len(filled)))
     narrow.has_canonical_format = X.has_canonical_format
     return narrow
-
-
-def _wide_errors(errors: Errors, filled: Integers, width: int) -> Errors:
-    """An empty column has NaN, as any constant one does."""
-
-    def wide(values: Floats | None) -> Floats | None:
-        if values is None:
-            return None
-        result = np.full((len(values), width + 1), np.nan)
-        result[:, np.append(0, filled + 1)] = values
-        return result
-
-    return replace(errors, usual=wide(errors.usual), robust=wide(errors.robust))
-
-
-def _wide_posterior(posterior: Posterior, filled: Integers, width: int) -> Posterior | None:
-    if len(posterior.directions) * width > MOST_POSTERIOR:
-        return None
-    return replace(
-        posterior,
-        centre=widened(posterior.centre, filled, width),
-        scale=widened(posterior.scale, filled, width),
-        directions=widened(posterior.directions, filled, width),
-    )
