@@ -45,6 +45,9 @@ def unpack(file: Path) -> Document:
         with safe_open(file, "np") as opened:
             header = _versioned_header(opened.metadata(), file)
             tensors = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
+        # A tensor without entries may claim any length, and so stand for any number of rows.
+        if max(map(_extent, tensors.values()), default=0) > file.stat().st_size:
+            raise damaged(file, "an array is larger than the file")
         if header.pop("checksum") != _checksum(header, tensors):
             raise damaged(file, "its checksum does not match")
         return {key: _from_header(value, tensors) for key, value in header.items()}
@@ -71,6 +74,10 @@ def _versioned_header(metadata: dict[str, str] | None, file: Path) -> Document:
             f"taut {__version__} reads up to version {FORMAT_VERSION}. Upgrade taut to load it."
         )
     return header
+
+
+def _extent(tensor: NDArray[Any]) -> int:
+    return math.prod(max(side, 1) for side in tensor.shape)
 
 
 def _canonical(value: object) -> str:

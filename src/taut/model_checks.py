@@ -16,6 +16,7 @@ _READ = (
     *("loss", "penalty", "l1_ratio", "rule", "scoring", "solver", "standardize", "fit_intercept"),
     *("n_nonzero", "l2", "relax"),
 )
+_LONGEST_NUMBER = 100
 
 
 def is_consistent(model: Model) -> bool:
@@ -45,12 +46,21 @@ def _check_parameters(model: Model) -> None:
     read = {name: getattr(given, name) for name in _READ}
     if is_unsaved(given.l1_ratio):
         del read["l1_ratio"]
-    Parameters(**read).settings(model.task)
     lower, upper = (None, None) if given.bounds is None else given.bounds
+    start = getattr(given.solver, "start", None)
+    if _holds_long_text([lower, upper, given.penalty_factor, start]):
+        raise ValueError("NumPy would pad every entry to the length of the longest")
     if not all(map(_are_numbers, (lower, upper, given.penalty_factor))):
         raise ValueError("bounds and factors are numbers, by column or by name")
+    Parameters(**read).settings(model.task)
     if (groups := given.feature_groups) is not None:
         hash(tuple(groups.values() if isinstance(groups, dict) else groups))
+
+
+def _holds_long_text(given: Any) -> bool:
+    if isinstance(given, dict | list | tuple):
+        return any(map(_holds_long_text, given.values() if isinstance(given, dict) else given))
+    return isinstance(given, str) and len(given) > _LONGEST_NUMBER
 
 
 def _are_numbers(given: Any) -> bool:

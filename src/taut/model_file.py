@@ -33,7 +33,7 @@ _RECORDS: dict[str, type] = {
     "posterior": records.Posterior,
     "errors": records.Errors,
 }
-_LABEL_TYPE = re.compile(r"[<>|](?:[biufU][0-9]+|O)")
+_LABEL_TYPE = re.compile(r"[<>|](?:[biufU][1-9][0-9]*|O)")
 # NumPy pads each label to the declared length. Past this many bytes, they are kept as objects.
 _MOST_PADDED = 1e7
 

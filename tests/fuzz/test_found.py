@@ -2,6 +2,7 @@
 
 import threading
 import time
+import tracemalloc
 import unicodedata
 
 import fuzz_checkpoint
@@ -110,6 +111,32 @@ PARTS = f"{MAP}.Stack.parts.tuple"
 def test_a_model_that_could_not_be_used_is_not_loaded(tmp_path, kind, place, value):
     with pytest.raises(taut.InputError, match="is damaged"):
         loaded(tmp_path, kind, place, value)
+
+
+LONG_AND_MANY = ["0" * 10_000, *map(str, range(1, 10_000))]
+
+
+@pytest.mark.parametrize(
+    ("kind", "place", "value"),
+    [
+        ("table", "input.columns.1.levels.ends", np.zeros((10**7, 0), np.int64)),
+        ("ridge", "fit.dependent_columns", np.zeros((10**7, 0))),
+        ("net", "parameters.l1_ratio", np.zeros((10**7, 0))),
+        ("table", "target.classes", {"dtype": "<U0", "values": LONG_AND_MANY}),
+        ("sgd", "parameters.solver.SGD.start", LONG_AND_MANY),
+        ("huber", "parameters.penalty_factor", LONG_AND_MANY),
+    ],
+    ids=["levels", "columns", "ratios", "classes", "start", "factors"],
+)
+def test_a_small_file_is_refused_in_little_memory(tmp_path, kind, place, value):
+    fuzz_model.document_of(kind, tmp_path)
+    tracemalloc.start()
+    try:
+        with pytest.raises(taut.InputError, match="damaged"):
+            loaded(tmp_path, kind, place, value)
+        assert tracemalloc.get_traced_memory()[1] < 1e7
+    finally:
+        tracemalloc.stop()
 
 
 def test_labels_are_not_padded_to_a_huge_length(tmp_path):
