@@ -44,7 +44,7 @@ def test_evidence_agrees_with_a_direct_maximisation(shape, storage, tmp_path):
     assert_allclose([model.prior_variance_, model.noise_variance_], [prior, noise], rtol=1e-5)
     assert_allclose(model.alpha_, noise / prior / len(y), rtol=1e-5)
     S = np.linalg.inv(Z.T @ Z / noise + np.eye(shape[1]) / prior)
-    mean, std = model.predict(storage(new), return_std=True)
+    mean, std = model.predict(storage(new), offset=0, return_std=True)
     assert_allclose(mean, y.mean() + N @ S @ Z.T @ y / noise, rtol=1e-5)
     assert_allclose(std**2, noise * (1 + 1 / len(y)) + (N @ S * N).sum(1), rtol=1e-5)
 

@@ -33,7 +33,7 @@ def read(content):
 
 
 def dense(examples):
-    return examples.matrix(*examples.extent())[0].toarray()
+    return examples.matrix(*libsvm.extent_of(examples.name, *examples.bounds()))[0].toarray()
 
 
 def run(command, stdin=None, status=0):

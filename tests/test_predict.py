@@ -1,4 +1,5 @@
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -72,3 +73,15 @@ def test_extreme_scores_give_finite_probabilities(example):
     X = example.X * 1e6
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     assert np.isfinite(model.predict_log_proba(X)).all()
+
+
+def test_leaving_out_the_offsets_that_training_had_is_warned_of(example):
+    X, y = example.X, example.y
+    model = taut.Regressor(alpha=0.1).fit(X, y, offset=X[:, 0])
+    with warnings.catch_warnings(action="error"):
+        at_zero = model.predict(X, offset=0)
+    with pytest.warns(taut.DataWarning, match="fitted with offsets") as caught:
+        assert (model.predict(X) == at_zero).all()
+    assert caught[0].filename == __file__
+    with pytest.warns(taut.DataWarning, match="fitted with offsets"):
+        model.score(X, y)

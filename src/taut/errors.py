@@ -10,4 +10,8 @@ class ConvergenceWarning(UserWarning):
 
 
 class DataWarning(UserWarning):
-    """New rows hold something that training never met; the message counts them."""
+    """Something in the rows was left out or stood in for; the message says what."""
+
+
+class Caveat(str):
+    """A note on a file that is a `DataWarning` if nobody asked for notes."""

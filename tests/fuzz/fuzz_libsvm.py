@@ -83,7 +83,7 @@ def rows_in(X, labels, base):
 
 def whole(files):
     examples = libsvm.read_libsvm(files)
-    base, width = examples.extent()
+    base, width = libsvm.extent_of(examples.name, *examples.bounds())
     return rows_in(examples.matrix(base, width)[0], examples.label_table(), base)
 
 

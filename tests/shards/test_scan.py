@@ -158,7 +158,7 @@ def test_libsvm_shards_are_the_rows_in_memory(kind, memory, fields):
     notes = []
     scan = libsvm_scan(LIBSVM[kind], memory, on_note=notes.append, **fields)
     examples = libsvm.read_libsvm(scan.files)
-    base, width = examples.extent()
+    base, width = libsvm.extent_of(examples.name, *examples.bounds())
     base, width = (
         fields.get("index_base", base),
         fields.get("width", fields.get("least_width", width)),

@@ -68,7 +68,7 @@ def test_libsvm_needs_no_y_and_takes_an_index_base(example, memory):
         found = expected.predict(taut.scan("new.svm", memory, index_base=base))
         assert_allclose(found, expected.intercept_ + expected.coef_[2 - base])
     dump_svmlight_file(example.X, example.y, "data.svm", zero_based=True)
-    with pytest.warns(taut.DataWarning, match="Ignored 200 values"):
+    with pytest.warns(taut.DataWarning, match="ignored 200 values"):
         fitted(taut.scan("data.svm", memory, index_base=1))
     for X in (example.X, taut.scan("data.csv", memory)):
         with pytest.raises(taut.InputError, match="requires y"):

@@ -6,12 +6,14 @@ import numpy as np
 
 from taut.applying.batches import Batch, results
 from taut.applying.predicting import outputs_of, predicted
+from taut.applying.surprises import warn_of_no_offset
 from taut.model import Model, Output
 from taut.scanned import as_scanned, computed
 
 
 def predict(model: Model, X: Any, offset: Any, output: Output, with_std: bool = False) -> Any:
     """The output or, `with_std`, a pair of it and the deviations."""
+    warn_of_no_offset(model.target, offset)
     # For one row of an array, even asking would be a noticeable share of the time.
     scanned = None if type(X) is np.ndarray else as_scanned(X)
     if scanned is None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from taut.applying.batches import Batch, batches_of, lean, numbers_of, opened_for, results
 from taut.applying.settling import settled
+from taut.applying.surprises import warn_of_no_offset
 from taut.applying.tallies import Codes, Errors, Hits, errors_of, hits_of
 from taut.arrays import Booleans, Floats
 from taut.errors import InputError
@@ -29,6 +30,7 @@ from taut.text import count, listing, quote
 
 def score(model: Model, X: Any, y: Any, weights: Any, offset: Any) -> float:
     """R², averaged over the targets, or accuracy."""
+    warn_of_no_offset(model.target, offset)
     scanned = as_scanned(X)
     if scanned is None:
         offset, y, weights = map(computed, (offset, y, weights))

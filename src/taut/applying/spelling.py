@@ -71,14 +71,12 @@ def readings(batches: Shards, columns: list[Quantity]) -> Readings:
         for column, (outline, census) in (found or {}).items():
             outlines.setdefault(column, outline)
             mergers[column].add(census)
-    known = {}
-    for column, outline in outlines.items():
-        census = mergers[column].total().sort("first")
-        frame = pl.DataFrame({column.name: census["cell"]})
-        locate = partial(_locate, batches, column.field, census["first"])
-        different = replace(outline, frame=frame, locate=locate)
-        known[column] = reading_of(different, census["rows"], column.kind)
-    return known
+    return {
+        c: reading_of(
+            outline, c.name, c.kind, mergers[c].total(), partial(_locate, batches, c.field)
+        )
+        for c, outline in outlines.items()
+    }
 
 
 def converted(batch: Batch, known: Readings) -> Batch:
@@ -119,8 +117,8 @@ def _censuses(batch: Batch, columns: list[Quantity]) -> dict[Quantity, tuple[Tab
     return found
 
 
-def _locate(batches: Shards, field: str, firsts: pl.Series, cell: int) -> str:
-    return str(gathered(_place, batches, field, firsts[cell])[0])
+def _locate(batches: Shards, field: str, row: int) -> str:
+    return str(gathered(_place, batches, field, row)[0])
 
 
 def _place(batch: Batch, field: str, row: int) -> str | None:

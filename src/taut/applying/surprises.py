@@ -1,12 +1,13 @@
-"""Levels and gaps that training never met: one warning, however many shards hold them."""
+"""How new rows differ from training's: one warning, however many shards hold them."""
 
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from taut.errors import DataWarning
+from taut.inputs.targets import Target
 from taut.text import count, quote
 
 _MOST_SHOWN = 5
@@ -67,3 +68,13 @@ def merged(shards: Iterable[Surprises]) -> Surprises:
             old = total.get(place)
             total[place] = new if old is None else old._replace(rows=old.rows + new.rows)
     return total
+
+
+def warn_of_no_offset(target: Target, offset: Any) -> None:
+    if offset is None and target.offset is True:
+        warnings.warn(
+            "The model was fitted with offsets, and these rows get 0. Pass theirs as offset=, or "
+            "offset=0 if that is meant.",
+            DataWarning,
+            stacklevel=4,
+        )

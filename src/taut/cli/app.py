@@ -165,8 +165,8 @@ def fit(
         from taut.cli import commands, sources
         from taut.cli.column_options import ColumnOptions, Values
         from taut.cli.feature_options import FeatureOptions
+        from taut.cli.request import Request
         from taut.cli.solver_options import chosen_solver
-        from taut.cli.training import Request
 
         reading = sources.reading_options(
             separator, encoding, no_header, skip_rows, sheet, decimal, date_order

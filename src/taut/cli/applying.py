@@ -7,10 +7,10 @@ from taut.applying.settling import settled
 from taut.cli.destinations import STANDARD_STREAM, require_writable
 from taut.cli.messages import note
 from taut.cli.new_rows import Wanted, new_rows
-from taut.cli.offsets import offset_column
 from taut.cli.output import prediction_lines, print_scores, spelling_for, write_lines
 from taut.cli.sources import Source
 from taut.errors import InputError
+from taut.model import Model
 from taut.model_file import load_model
 from taut.reading.content import name_of
 from taut.reading.places import name_of_all
@@ -28,7 +28,7 @@ def predict(
     output = None if str(output) == STANDARD_STREAM else output
     require_writable({"-o": output}, [model_file, *source.files])
     model = lean(load_model(model_file, with_path=False), with_std)
-    wanted = Wanted(model.target.name, text, offset_column(model, offset), is_labelled=False)
+    wanted = Wanted(model.target.name, text, _offset_column(model, offset), is_labelled=False)
     with new_rows(source, model, wanted) as (opened, batches):
         rows = settled(model, opened, batches)
         lines = results(prediction_lines, rows, model, with_std, spelling_for(output))
@@ -49,7 +49,7 @@ def score(
     model = lean(load_model(model_file, with_path=False))
     if model.task == "regression" and len(model.fit.coef) > 1:
         raise InputError("This model predicts several targets. Score it in Python, by taut.load.")
-    target, offset = target or model.target.name, offset_column(model, offset)
+    target, offset = target or model.target.name, _offset_column(model, offset)
     with new_rows(source, model, Wanted(target, text, offset, is_labelled=True)) as rows:
         tally, left_out = tallied(model, *rows, with_loss=True)
     if tally is None:
@@ -58,3 +58,12 @@ def score(
     if left_out:
         note(f"left out {count(left_out, 'row')} without a target.")
     print_scores(scores_of(tally, model), as_json)
+
+
+def _offset_column(model: Model, given: str | None) -> str | None:
+    """That of --offset, or else the one that the model was fitted with."""
+    if given is not None:
+        return given
+    if model.target.offset is True:
+        note("the model was fitted with offsets, and these rows get 0. Name theirs with --offset.")
+    return model.target.offset if isinstance(model.target.offset, str) else None

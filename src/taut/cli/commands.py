@@ -12,7 +12,7 @@ from taut.model import Model
 from taut.model_file import load_model, model_bytes, save_model
 
 if TYPE_CHECKING:
-    from taut.cli.training import Request
+    from taut.cli.request import Request
 
 
 def fit(

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from taut.applying.batches import Batch, firsts_of, opened_for
-from taut.cli.messages import note
 from taut.cli.sources import Source
 from taut.errors import InputError
 from taut.model import Model
@@ -61,7 +60,8 @@ def _opened(source: Source, model: Model, wanted: Wanted) -> Iterator[Opened]:
         with source.scan(expected) as scan, opened_for(model, scan, keep_empty_rows) as opened:
             yield opened
     elif is_libsvm:
-        yield _libsvm_rows(source, model)
+        base = model.columns.libsvm_base(source.index_base)
+        yield source.examples(index_base=base, width=model.columns.width)
     else:
         table = source.table(expected, keep_empty_rows)
         yield Opened(table, np.array([0, len(table)]), len(table.columns), tuple(table.columns))
@@ -106,18 +106,3 @@ def _table_inputs(
             f"{table.name} has {len(columns):,}. Give it just those columns, in the same order."
         )
     return table.select(columns)
-
-
-def _libsvm_rows(source: Source, model: Model) -> Opened:
-    """With indices counted as they were in training."""
-    # The parser is compiled, and a table should not wait for the compiler's import.
-    from taut.reading.libsvm import evident_base, ignored
-
-    base, width = model.columns.libsvm_base(source.index_base), model.columns.width
-    examples = source.examples()
-    if base is None:
-        base = evident_base(examples.name, *examples.bounds(), width)
-    X, outside = examples.matrix(base, width)
-    if outside:
-        note(ignored(outside, base, width))
-    return Opened(X, np.array([0, X.shape[0]]), width, labels=examples.label_table())

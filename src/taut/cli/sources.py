@@ -13,11 +13,10 @@ from taut.cli.machine import total_memory
 from taut.cli.messages import note
 from taut.errors import InputError
 from taut.reading import Options, read_table
-from taut.reading.libsvm_detection import are_libsvm, require_no_options
+from taut.reading.libsvm_detection import are_libsvm
 from taut.tables.table import Table
 
 if TYPE_CHECKING:
-    from taut.reading.libsvm import Examples
     from taut.scanning import Scan
     from taut.shards.opened import Opened
 
@@ -119,12 +118,13 @@ class Source:
             note(line)
         return table
 
-    def examples(self) -> "Examples":
+    def examples(self, **fields: Any) -> "Opened":
+        """Libsvm files, whole. `fields` are those of `Request`."""
         # The parser is compiled, and a table should not wait for the compiler's import.
-        from taut.reading.libsvm import read_libsvm
+        from taut.reading.libsvm_shards import whole
+        from taut.reading.request import Request
 
-        require_no_options(self.options)
-        return read_libsvm(self.files)
+        return whole(Request(tuple(self.files), options=self.options, on_note=note, **fields))
 
 
 def _matches(place: str) -> list[str]:

@@ -3,23 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, get_args
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from taut import fitting
-from taut.checks import require_choice
-from taut.cli.column_options import ColumnOptions, split_names
-from taut.cli.feature_options import FeatureOptions
+from taut.cli.column_options import split_names
 from taut.cli.messages import note
+from taut.cli.request import Request
 from taut.cli.sources import Roles, Source
 from taut.empty_columns import fit_filled_columns
 from taut.errors import InputError
 from taut.inputs.numbers import as_weights
 from taut.model import Model
-from taut.parameters import CRITERIA, LOSSES, Parameters, Task
+from taut.parameters import Parameters, Task
 from taut.progress import progress_bar
 from taut.reading.libsvm_detection import require_no_options
 from taut.shards.opened import Opened
@@ -35,68 +33,7 @@ from taut.tables.roles import (
 )
 from taut.tables.sharded import AnyTable, Reopened, ShardedTable, edges_of, only
 from taut.tables.table import require_columns
-from taut.tables.targets import read_target, require_in_range
 from taut.text import listing, quote
-
-
-@dataclass(frozen=True)
-class Request:
-    """`stated_task` is that of --task, and `options` are the model's parameters."""
-
-    stated_task: str | None
-    options: dict[str, Any]
-    features: FeatureOptions
-    columns: ColumnOptions
-    robust: bool
-    checkpoint: Path | None = None
-
-    def parameters(self, task: Task, features: Any = None) -> Parameters:
-        loss = self.options["loss"] or LOSSES[task][0]
-        return replace(Parameters(**self.options), loss=loss, features=features)
-
-    @property
-    def tasks(self) -> list[Task]:
-        """Those that --task and --loss leave open."""
-        if self.stated_task is not None:
-            return [task for task in LOSSES if task == self.stated_task]
-        return [task for task, losses in LOSSES.items() if self.options["loss"] in (None, *losses)]
-
-    def check(self) -> None:
-        """A mistyped option should not wait for a large file to be read."""
-        if self.stated_task is not None:
-            require_choice("--task", self.stated_task, get_args(Task))
-        if (loss := self.options["loss"]) is not None:
-            known = dict.fromkeys(name for names in LOSSES.values() for name in names)
-            require_choice("--loss", loss, tuple(known))
-        if self.columns.groups and self.options["penalty"] != "group":
-            raise InputError("--feature-group needs --penalty group.")
-        for_l0 = {
-            "--n-nonzero": self.options["n_nonzero"] is not None,
-            "--l2": self.options["l2"] is not None,
-            f"--cv {self.options['cv']}": self.options["cv"] in CRITERIA,
-        }
-        for flag, is_given in for_l0.items():
-            if is_given and self.options["penalty"] != "l0":
-                raise InputError(f"{flag} needs --penalty l0.")
-        faults = []
-        for task in self.tasks:
-            try:
-                self.parameters(task).settings(task)
-            except InputError as fault:
-                faults.append(fault)
-        if len(faults) == len(self.tasks):
-            raise faults[0]
-
-    def target(self, table: AnyTable, name: str) -> tuple[Task, Any]:
-        stated = self.tasks[0] if len(self.tasks) == 1 else None
-        is_implied = self.stated_task is None and stated == "classification"
-        # Labels that no --task vouches for are still checked for a stray word among numbers.
-        task, y = read_target(table, name, None if is_implied else stated)
-        if is_implied and task == "regression":
-            task, y = read_target(table, name, stated)
-        if task == "regression":
-            require_in_range(table, name, y, self.parameters(task).loss)
-        return task, y
 
 
 def fit_files(source: Source, roles: Roles, request: Request) -> Model:
@@ -130,16 +67,12 @@ def _table(source: Source, in_shards: bool, expected: Sequence[str]) -> Iterator
 @contextmanager
 def _examples(source: Source, in_shards: bool, least_width: int) -> Iterator[Opened]:
     """`least_width` allows for last pixels that are zero in every image, and so never named."""
-    if in_shards:
-        require_no_options(source.options)
-        with source.opened(least_width=least_width) as opened:
-            yield opened
+    if not in_shards:
+        yield source.examples(least_width=least_width)
         return
-    examples = source.examples()
-    base, width = examples.extent()
-    X, _ = examples.matrix(base, max(width, least_width))
-    labels = examples.label_table()
-    yield Opened(X, np.array([0, X.shape[0]]), X.shape[1], labels=labels, index_base=base)
+    require_no_options(source.options)
+    with source.opened(least_width=least_width) as opened:
+        yield opened
 
 
 def _fit_table(table: AnyTable, roles: Roles, request: Request) -> Model:

@@ -4,7 +4,6 @@ import codecs
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -23,6 +22,8 @@ from taut.reading.table import check_cell_sizes, with_conventions
 from taut.reading.totals import has_total_label, may_end_in_summary, tally_of, without_totals
 from taut.shards.cache import Shelf
 from taut.shards.visits import SHARDS_AT_ONCE
+from taut.tables.date_text import Order
+from taut.tables.number_text import Mark
 from taut.tables.table import Table
 
 # Enough for all that `conventions` looks at.
@@ -38,8 +39,8 @@ class _Chunked(Part):
     encoding: str
     dialect: Dialect
     layout: Layout
-    decimal: Literal[".", ","] | None
-    date_order: Literal["dmy", "mdy"] | None
+    decimal: Mark | None
+    date_order: Order | None
 
     def records(self) -> Records:
         text = text_of(self.name, self.chunk(), self.encoding, self.first_line)

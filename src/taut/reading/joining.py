@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import polars as pl
 
@@ -11,6 +11,8 @@ from taut.errors import InputError
 from taut.reading.names import key_of
 from taut.reading.places import Parts, name_of_all
 from taut.tables import cells, number_text
+from taut.tables.date_text import Order
+from taut.tables.number_text import Mark
 from taut.tables.table import Table
 from taut.tables.text_column import TextColumn
 from taut.text import listing
@@ -63,8 +65,8 @@ class Agreement:
     columns: tuple[str, ...]
     mixed: tuple[str, ...]
     respell: bool
-    decimal: Literal[".", ","] | None
-    date_order: Literal["dmy", "mdy"] | None
+    decimal: Mark | None
+    date_order: Order | None
 
     def applied(self, table: Table) -> Table:
         frame = _with_points(table) if self.respell and table.decimal == "," else table.frame

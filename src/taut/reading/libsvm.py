@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from taut import parallel
 from taut.arrays import Floats
-from taut.errors import InputError
+from taut.errors import Caveat, InputError
 from taut.reading import libsvm_kernel as parser
 from taut.reading.chunks import lines_in
 from taut.reading.content import content_of, name_of
@@ -48,9 +48,6 @@ class Examples:
         least = self.indices.min(initial=parser.MAX_INDEX)
         return int(least), int(self.indices.max(initial=-1))
 
-    def extent(self) -> tuple[int, int]:
-        return extent_of(self.name, *self.bounds())
-
     def matrix(self, base: int, width: int) -> tuple[csr_array, int]:
         """The `width` columns from the index `base`, and a count of the entries outside them."""
         return within(self.values, self.indices - np.int32(base), starts_of(self.lengths), width)
@@ -79,10 +76,10 @@ def evident_base(name: str, least: int, greatest: int, width: int) -> int:
     )
 
 
-def ignored(outside: int, base: int, width: int) -> str:
-    return (
-        f"ignored {count(outside, 'value')} with an index outside the model's, which run from "
-        f"{base} to {base + width - 1}."
+def ignored(name: str, outside: int, base: int, width: int) -> Caveat:
+    return Caveat(
+        f"{name}: ignored {count(outside, 'value')} with an index outside the model's, which run "
+        f"from {base} to {base + width - 1}."
     )
 
 

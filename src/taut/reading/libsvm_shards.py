@@ -67,7 +67,7 @@ def whole(request: Request) -> Opened:
     base, width = _extent(request, examples.name, *examples.bounds())
     X, outside = examples.matrix(base, width)
     if outside:
-        request.warn(libsvm.ignored(outside, base, width))
+        request.tell(libsvm.ignored(examples.name, outside, base, width))
     labels = examples.label_table()
     return Opened(X, np.array([0, len(labels)]), width, None, labels, base, labels.locate)
 
@@ -101,7 +101,7 @@ def opened(request: Request) -> Iterator[Opened]:
             entries = mapped(_rebased, entries, base - guess, width).kept(1.5 * nbytes)
             outside = sum(sizes) - sum(filter(None, mapped(_size, entries).each()))
             if outside:
-                request.warn(libsvm.ignored(outside, base, width))
+                request.tell(libsvm.ignored(name, outside, base, width))
         starts, before = edges[:-1].tolist(), iter(edges.tolist())
         places = []
         for file, own in zip(files, chunks, strict=True):

@@ -1,9 +1,10 @@
 """What the user may say about a file. None leaves it to be found out."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from taut.errors import InputError
+from taut.tables.date_text import Order
+from taut.tables.number_text import Mark
 from taut.text import quote
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -18,8 +19,8 @@ class Options:
     header: bool = True
     skip_rows: int | None = None
     sheet: str | None = None
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Mark | None = None
+    date_order: Order | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None:

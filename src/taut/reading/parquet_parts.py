@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Literal
 
 import polars as pl
 
@@ -14,6 +13,8 @@ from taut.reading.parquet import parquet_table, refusing_damage
 from taut.reading.parts import Census, Part, Plan, without_rows
 from taut.reading.table import check_cell_sizes, with_conventions
 from taut.shards.slices import edges_for
+from taut.tables.date_text import Order
+from taut.tables.number_text import Mark
 from taut.tables.table import Table
 
 # As many as `conventions` looks at.
@@ -26,8 +27,8 @@ class _Slice(Part):
     start: int
     rows: int
     expected: tuple[str, ...] = ()
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Mark | None = None
+    date_order: Order | None = None
 
     def table(self) -> Table:
         with self.file.opened(), refusing_damage(self.file.name):

@@ -1,12 +1,12 @@
 """What a scan asks of the reader of each kind of file."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from taut import progress
-from taut.errors import DataWarning
+from taut.errors import Caveat, DataWarning
 from taut.reading.files import File
 from taut.reading.options import Options
 from taut.shards.opened import DEFAULT_MEMORY
@@ -37,19 +37,12 @@ class Request:
     categorical: tuple[str, ...] = ()
     in_python: bool = False
 
-    def tell(self, notes: Sequence[str]) -> None:
+    def tell(self, *notes: str) -> None:
         for note in notes:
             if self.on_note is not None:
                 self.on_note(note)
-            elif "sums up" in note:
+            elif isinstance(note, Caveat):
                 warnings.warn(note, DataWarning, stacklevel=2)
-
-    def warn(self, note: str) -> None:
-        """Of something that must be heard even if nobody asked for notes."""
-        if self.on_note is None:
-            warnings.warn(note[0].upper() + note[1:], DataWarning, stacklevel=2)
-        else:
-            self.on_note(note)
 
     def watched(self) -> tuple[list[File], Callable[[], None]]:
         """The files as they are now, and a call that raises once they are not."""

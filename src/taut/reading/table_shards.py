@@ -54,7 +54,7 @@ def whole(request: Request) -> Opened:
     table, notes = read_table(
         request.files, request.options, request.expected, request.keep_empty_rows
     )
-    request.tell(notes)
+    request.tell(*notes)
     require_columns(request.categorical, table.columns, table.name)
     table, columns = _declared(table, request.categorical, request.in_python), tuple(table.columns)
     return Opened(table, np.array([0, len(table)]), len(columns), columns, locate=table.locate)
@@ -80,7 +80,7 @@ def opened(request: Request) -> Iterator[Opened]:
         for plan in plans:
             own = plan.finished(list(islice(counts, len(plan.parts))), notes)
             finished += own + [(part, 0) for part in plan.parts[len(own) :]]
-        request.tell(notes)
+        request.tell(*notes)
         loaders = [_Loader(part, agreement) for part, _ in finished]
         filled = [
             loader if rows else None for loader, (_, rows) in zip(loaders, finished, strict=True)

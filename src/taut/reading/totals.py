@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from taut.arrays import Floats
-from taut.errors import InputError
+from taut.errors import Caveat, InputError
 from taut.reading.records import escaped
 from taut.tables import cells
 from taut.tables.table import Table
@@ -43,7 +43,8 @@ def without_totals(table: Table, notes: list[str], above: Sequence[Tally] = ()) 
     """A last row is left out if arithmetic shows it to be a total; a doubtful one is refused."""
     earlier = sum(tally.rows for tally in above)
     while len(table) and earlier + len(table) > 2 and _ends_in_summary(table, above):
-        notes.append(f"{table.locate(len(table) - 1)}: left out, as it sums up the rows above it.")
+        place = table.locate(len(table) - 1)
+        notes.append(Caveat(f"{place}: left out, as it sums up the rows above it."))
         table = replace(table, frame=table.frame[:-1])
     for position, cell in enumerate(_last(table) if earlier + len(table) > 2 else ()):
         if position == 0 or re.match(_TOTAL, cell):

@@ -1,5 +1,6 @@
 """How every shard is to read a column of text, decided from a census of all of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -28,9 +29,13 @@ class Reading:
         return cells.READERS[self.kind](replace(table, decimal=decimal, date_order=order), name)
 
 
-def reading_of(different: Table, repeats: pl.Series, kind: Kind | None) -> Reading:
-    """From a table of one column, which has each cell once. Faults are raised as for all rows."""
-    (name,) = different.columns
+def reading_of(
+    outline: Table, name: str, kind: Kind | None, census: pl.DataFrame, locate: Callable[[int], str]
+) -> Reading:
+    """Faults are raised as for all rows, which `locate` finds. `outline` needs no cells."""
+    census = census.sort("first")
+    frame, repeats = pl.DataFrame({name: census["cell"]}), census["rows"]
+    different = replace(outline, frame=frame, locate=lambda row: locate(census["first"][row]))
     read = cells.READERS[kind](different, name) if kind else cells.typed(different, name, repeats)
     column = TextColumn(different, name, different.column(name).rename("cells"))
     if read.dtype == pl.Float64:

@@ -133,17 +133,9 @@ class ShardedTable(Rowwise):
             for merger, census in zip(mergers, censuses or (), strict=False):
                 merger.add(census.with_columns(pl.col("first") + start))
         return {
-            name: self._reading(name, merger.total().sort("first"), kind)
+            name: reading_of(self.outline, name, kind, merger.total(), self.locate)
             for (name, kind), merger in zip(kinds.items(), mergers, strict=True)
         }
-
-    def _reading(self, name: str, census: pl.DataFrame, kind: Kind | None) -> Reading:
-        different = replace(
-            self.outline,
-            frame=pl.DataFrame({name: census["cell"]}),
-            locate=lambda row: self.locate(census["first"][row]),
-        )
-        return reading_of(different, census["rows"], kind)
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NoReturn
+from typing import NoReturn
 
 import polars as pl
 
 from taut.arrays import Integers
 from taut.errors import InputError
+from taut.tables.date_text import Order
+from taut.tables.number_text import Mark
 from taut.text import listing, quote, suggestion
 
 
@@ -27,8 +29,8 @@ class Table:
     locate: Callable[[int], str]
     is_file: bool
     categorical: frozenset[str] = frozenset()
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Mark | None = None
+    date_order: Order | None = None
     is_named: bool = True
     in_python: bool = False
 
