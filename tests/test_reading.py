@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import sys
+import zipfile
 from datetime import date, datetime, time
 from pathlib import Path
 
@@ -134,14 +135,19 @@ def test_a_decompression_bomb_is_refused(read):
         read(gzip.compress(b"0" * 10**7) * 1000)
 
 
-def test_a_sheet_with_a_far_cell_is_refused(read):
+@pytest.mark.parametrize("declared", [b"A1:XFD1000000", b"A1:B2", b"A1"])
+def test_a_sheet_with_a_far_cell_is_refused(read, declared):
     stream = io.BytesIO()
     with xlsxwriter.Workbook(stream) as book:
         sheet = book.add_worksheet()
         sheet.write("A1", "a")
         sheet.write("XFD1000000", 1)
+    changed = io.BytesIO()
+    with zipfile.ZipFile(stream) as old, zipfile.ZipFile(changed, "w") as new:
+        for part in old.namelist():
+            new.writestr(part, old.read(part).replace(b"A1:XFD1000000", declared))
     with pytest.raises(InputError, match="reaches cell XFD1000000"):
-        read(stream.getvalue())
+        read(changed.getvalue())
 
 
 def test_a_missing_file_is_named(tmp_path):

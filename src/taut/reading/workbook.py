@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
 _MOST_CELLS = 200_000_000
+# In the names of rows and cells, such as r="12" and r="AB12".
+_COLUMN, _ROW = re.compile(rb' r="([A-Z]{1,9})'), re.compile(rb' r="[A-Z]*+([0-9]{1,12})')
+_BLOCK_BYTES = 1 << 22
 
 
 def read_sheet(
@@ -124,14 +127,24 @@ def _check_size(name: str, content: bytes) -> None:
         for part in archive.namelist():
             if not part.startswith("xl/worksheets/"):
                 continue
-            with archive.open(part) as stream:
-                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)([0-9]+)"', stream.read(4096))
-            if corner:
-                # The whole rectangle is held in memory, however little of it is filled.
-                columns = sum((c - 64) * 26**k for k, c in enumerate(reversed(corner[1])))
-                if columns * int(corner[2]) > _MOST_CELLS:
-                    raise InputError(
-                        f"{name} has a sheet that reaches cell {(corner[1] + corner[2]).decode()}, "
-                        f"and a sheet may span {_MOST_CELLS:,} cells. Delete what lies outside the "
-                        "table, or save it as CSV."
-                    )
+            letters, rows = _corner(archive.read(part))
+            # The whole rectangle is held in memory, however little of it is filled.
+            columns = sum((c - 64) * 26**k for k, c in enumerate(reversed(letters)))
+            if columns * rows > _MOST_CELLS:
+                raise InputError(
+                    f"{name} has a sheet that reaches cell {letters.decode()}{rows}, and a sheet "
+                    f"may span {_MOST_CELLS:,} cells. Delete what lies outside the table, or save "
+                    "it as CSV."
+                )
+
+
+def _corner(sheet: bytes) -> tuple[bytes, int]:
+    """The last column and row that are named. The declared size may be absent, or too small."""
+    declared = re.search(rb'<dimension ref="\w+:([A-Z]{1,9})([0-9]{1,12})"', sheet[:4096])
+    letters, digits = ({declared[1]}, {declared[2]}) if declared else ({b"A"}, {b"0"})
+    for start in range(0, len(sheet), _BLOCK_BYTES):
+        # Blocks overlap by more than a name.
+        stop = start + _BLOCK_BYTES + 32
+        letters.update(_COLUMN.findall(sheet, start, stop))
+        digits.update(_ROW.findall(sheet, start, stop))
+    return max(letters, key=lambda column: (len(column), column)), max(map(int, digits))
