@@ -130,3 +130,15 @@ def test_a_weaker_lasso_frees_the_zeros_of_a_stronger():
         model.partial_fit(X[first : first + 100], y[first : first + 100])
     exact = taut.Regressor(penalty="lasso", alpha=1e-3).fit(X, y)
     assert model.score(X, y) > exact.score(X, y) - 0.02
+
+
+def test_a_constant_column_obeys_its_bounds(example):
+    example.X[:, 2] = 3
+    free, held = (
+        taut.Regressor(alpha=0.01, solver=taut.SGD(), bounds=({2: least}, None))
+        for least in (-1, 1.5)
+    )
+    for model in (free, held, free, held):
+        model.partial_fit(example.X, example.y)
+    assert held.coef_[2] == 1.5
+    np.testing.assert_allclose(held.predict(example.X), free.predict(example.X), atol=1e-9)

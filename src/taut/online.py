@@ -129,7 +129,8 @@ def _one_epoch(problem: Problem, weight: float, settings: Settings, before: Fit 
     is_wild = method.step and not loss <= _DIVERGED * max(usual, at_zero)
     if is_wild and (error := too_long(float(method.step or 0), rows, penalty)):
         raise error
-    user, value = units.to_user(w), float(loss + penalty.value(w[None])[0])
+    value = float(loss + penalty.value(w[None])[0])
+    user = units.within(units.to_user(w), problem.per_column.bounds)
     passes = int(data.tally) + (before.result.passes if before else 0)
     return Fit(
         coef=np.ascontiguousarray(user[:, 1:]) + 0.0,
@@ -192,6 +193,15 @@ class _Units:
         user = w * self._scale
         user[:, 0] += self._target_origin * (not is_change) - user @ self._centre
         return user
+
+    def within(self, user: Floats, bounds: Floats | None) -> Floats:
+        """Past rounding, only a constant column can be outside. The intercept makes up for it."""
+        if bounds is None:
+            return user
+        inside = np.clip(user[:, 1:], *bounds)
+        # Without an intercept, its scale is zero.
+        shift = (inside - user[:, 1:]) @ self._centre[1:] * self._scale[0]
+        return np.column_stack([user[:, 0] - shift, inside])
 
     def from_user(self, user: Floats, is_change: bool = False) -> Floats:
         w = user.copy()

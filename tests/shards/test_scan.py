@@ -176,7 +176,7 @@ def test_libsvm_shards_are_the_rows_in_memory(kind, memory, fields):
     last = libsvm.read_libsvm(scan.files[-1:]).label_table()
     assert labels[-1].locate(len(labels[-1]) - 1) == last.locate(len(last) - 1)
     assert opened.locate(X.shape[0] - 1) == last.locate(len(last) - 1)
-    assert notes == ([libsvm.ignored(outside, base, width)] if outside else [])
+    assert notes == ([libsvm.ignored(examples.name, outside, base, width)] if outside else [])
     assert (replace(scan, memory=1e9).whole().rows != X).nnz == 0
 
 
