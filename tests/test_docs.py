@@ -208,7 +208,6 @@ def test_every_option_of_the_command_line_is_documented():
 
 
 LIMITS = {
-    "A sparse X": "matrices.sparse._LARGEST_SIDE",
     "Random features": "features.base.MOST_COLUMNS",
     "A derived grid": "settings.MOST_ALPHAS",
     "Classes": "inputs.targets.MANY_CLASSES",
