@@ -10,13 +10,13 @@ from taut.columns import Columns
 from taut.model import Model
 from taut.parameters import Parameters
 from taut.saved_objects import is_unsaved
-from taut.subsets_shown import is_subset
 
 # Those that a prediction or a summary reads. Any other is checked by the next fit.
 _READ = (
     *("loss", "penalty", "l1_ratio", "rule", "scoring", "solver", "standardize", "fit_intercept"),
     *("n_nonzero", "l2", "relax"),
 )
+_LONGEST_NUMBER = 100
 
 
 def is_consistent(model: Model) -> bool:
@@ -33,7 +33,7 @@ def is_consistent(model: Model) -> bool:
         and (outputs == 1 or not target.is_vector)
         and (outputs != 2 or target.classes is None)
         and all(column < model.columns.size for column in fit.dependent_columns)
-        and all(_has_its_sizes(part, is_subset(model)) for part in (fit.path, fit.curve) if part)
+        and all(_has_its_sizes(part, model.is_subset) for part in (fit.path, fit.curve) if part)
         and (fit.history is None or fit.history.kept < len(fit.history.objective))
         and (fit.evidence is None or fit.evidence.end in (None, "no signal", "no noise"))
         and (fit.errors is None or _has_errors_or_a_reason(fit.errors))
@@ -46,12 +46,21 @@ def _check_parameters(model: Model) -> None:
     read = {name: getattr(given, name) for name in _READ}
     if is_unsaved(given.l1_ratio):
         del read["l1_ratio"]
-    Parameters(**read).settings(model.task)
     lower, upper = (None, None) if given.bounds is None else given.bounds
+    start = getattr(given.solver, "start", None)
+    if _holds_long_text([lower, upper, given.penalty_factor, start]):
+        raise ValueError("NumPy would pad every entry to the length of the longest")
     if not all(map(_are_numbers, (lower, upper, given.penalty_factor))):
         raise ValueError("bounds and factors are numbers, by column or by name")
+    Parameters(**read).settings(model.task)
     if (groups := given.feature_groups) is not None:
         hash(tuple(groups.values() if isinstance(groups, dict) else groups))
+
+
+def _holds_long_text(given: Any) -> bool:
+    if isinstance(given, dict | list | tuple):
+        return any(map(_holds_long_text, given.values() if isinstance(given, dict) else given))
+    return isinstance(given, str) and len(given) > _LONGEST_NUMBER
 
 
 def _are_numbers(given: Any) -> bool:
@@ -121,7 +130,7 @@ def _finite_parts(model: Model) -> Iterator[Any]:
         yield from (fit.evidence.prior, fit.evidence.noise)
     if fit.errors:
         yield fit.errors.freedom
-    if is_subset(model):
+    if model.is_subset:
         yield from (fit.result.objective, fit.result.lower_bound)
 
 
