@@ -63,6 +63,7 @@ def fit_all(store, dtype, flag):
         (taut.Regressor(penalty="group", feature_groups=np.arange(529) // 2, alpha=0.3), wide, y),
         (taut.Classifier(**fixed), wide, y > 0),
         (taut.Classifier(penalty="lasso", **fixed), wide, y),
+        (taut.Classifier(penalty="lasso", **fixed), wide, y > 0),
     ]:
         model.fit(X, flag(each(target.astype(dtype))), weights, offset).predict(X)
 
