@@ -151,13 +151,22 @@ def combine(vectors: Vectors, C: Floats, out: Floats) -> None:
 
 
 @kernel
-def sparse_gram(columns: Vectors, rows: Vectors, weights: Floats, out: Floats) -> None:
-    """`out[j] += sum(weights[i] * columns[j][i] * rows[i])`, for sparse columns."""
+def sparse_gram(columns: Vectors, rows: Vectors, weights: Floats, first: int, out: Floats) -> None:
+    """`out[j] += sum(weights[i] * columns[j][i] * rows[i])`, as far as position `first + j`."""
+    final = np.uint64(len(columns.positions) - 1)
     for j in range(len(out)):
-        v = out[j]
-        for at in range(columns.starts[j], columns.stops[j]):
+        v, last = out[j], np.uint64(first + j)
+        for at in range(np.uint64(columns.starts[j]), np.uint64(columns.stops[j])):
+            prefetch(rows.starts, columns.positions[min(at + np.uint64(8), final)])
+            later = rows.starts[columns.positions[min(at + np.uint64(4), final)]]
+            prefetch(rows.positions, later)
+            prefetch(rows.values, later)
             i = columns.positions[at]
-            add(rows, i, weights[i] * columns.values[at], v)
+            multiple = weights[i] * columns.values[at]
+            for beside in range(np.uint64(rows.starts[i]), np.uint64(rows.stops[i])):
+                if rows.positions[beside] > last:
+                    break
+                v[rows.positions[beside]] += multiple * rows.values[beside]
 
 
 @kernel

@@ -51,7 +51,9 @@ def gram(piece: Array2D, weights: Floats, known: int = 0, dtype: Any = np.float6
         )
     from taut.matrices import vectors
 
-    return vectors.gram(sparse.csc_array(piece)[:, known:], by_row, weights)
+    by_row = by_row if by_row.has_sorted_indices else by_row.sorted_indices()
+    left = sparse.csc_array(piece)[:, known:]
+    return vectors.gram(left, vectors.compressed(by_row), weights, known)
 
 
 def add_lower_kernel(kernel: Floats, piece: Array2D) -> None:

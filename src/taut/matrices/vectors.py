@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from taut import parallel
 from taut.arrays import Array2D, Floats
 from taut.matrices import kernels
-from taut.matrices.base import Selection
+from taut.matrices.base import Selection, cut
 from taut.matrices.kernels import Vectors
 from taut.matrices.lanes import LANES
 
@@ -113,9 +114,17 @@ def moments(vectors: Vectors, weights: Floats, length: int) -> Floats:
     return out
 
 
-def gram(left: Array2D, right: Array2D, weights: Floats) -> Floats:
-    """`left.T @ diag(weights) @ right` as a dense array, from CSC and CSR."""
-    out = np.zeros((left.shape[1], right.shape[1]))
-    weights = np.require(weights, requirements=["C", "W"])
-    kernels.sparse_gram(compressed(left), compressed(right), weights, out)
+def gram(left: Array2D, rows: Vectors, weights: Floats, known: int) -> Floats:
+    """Rows `known:` of the weighted Gram matrix of `rows`, as far as their CSC columns `left` go."""
+    columns, count = compressed(left), left.shape[1]
+    out, weights = np.zeros((count, known + count)), np.require(weights, requirements=["C", "W"])
+
+    def fill(spans: list[slice]) -> None:
+        for span in spans:
+            kernels.sparse_gram(some(columns, span), rows, weights, known + span.start, out[span])
+
+    # Dealt in turn, since later rows of a triangle are longer.
+    spans = cut(count, 8 * parallel.count())
+    parallel.each(fill, [spans[i :: parallel.count()] for i in range(parallel.count())])
+    out[:, known:] += np.tril(out[:, known:], -1).T
     return out

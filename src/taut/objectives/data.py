@@ -15,6 +15,8 @@ from taut.shards.values import RowValues, mapped, positives, summed
 
 # The bytes that a task holds in a pass for each output of a row, over the shards visited at once.
 _ROW_STATE = 128
+# Nanoseconds for a product. In shorter passes, threads lose more by waiting for the interpreter.
+_WORTH_SHARING = 400_000
 
 
 @dataclass
@@ -98,18 +100,19 @@ class Data:
     def weighted_rows(self) -> Integers:
         return np.flatnonzero(self.weights)
 
-    def total(self, function: Callable[[slice], Sequence[Any]]) -> list[Any]:
-        """A pass for products."""
+    def total(self, function: Callable[[slice], Sequence[Any]], vectors: int = 0) -> list[Any]:
+        """A pass for products, with this many `vectors` if that is known."""
         self.tally.passes.append(1.0)
-        return parallel.total(function, self._blocks(parallel.count()))
-
-    def _blocks(self, threads: int) -> list[slice]:
-        """With many outputs, a block's predictions must stay in the cache too."""
-        blocks, (rows, columns) = self.matrix.blocks(threads), self.matrix.shape
-        rows_each = max(BLOCK_ENTRIES // (8 * len(self.targets)), 4 * columns, 256)
-        if len(self.targets) == 1 or self.matrix.is_implicit or rows <= rows_each * len(blocks):
-            return blocks
-        return cut(rows, threads * -(-rows // (threads * rows_each)))
+        matrix, threads, (rows, columns) = self.matrix, parallel.count(), self.matrix.shape
+        if vectors and (matrix.product_cost + 4 * rows) * vectors**0.7 < _WORTH_SHARING:
+            threads = 1
+        blocks = matrix.blocks(threads)
+        if vectors > 1 and not matrix.is_implicit:
+            # A block's predictions must stay in the cache too, unless its sums are far larger.
+            rows_each = max(BLOCK_ENTRIES // (4 * vectors), 4 * columns, 256)
+            if rows > rows_each * len(blocks):
+                blocks = cut(rows, threads * -(-rows // (threads * rows_each)))
+        return parallel.total(function, blocks)
 
     def total_of_pieces(
         self, function: Callable[[Selection], Sequence[Any]], columns: int, made: int = 0

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from taut.arrays import Booleans, Floats, Integers
-from taut.matrices.base import EVERY, Selection
+from taut.matrices.base import EVERY, Selection, cut
 
 # A variance this small beside the mean square is rounding error: the column is constant.
 _CONSTANT = 1e-13
@@ -68,9 +68,12 @@ class Scaling:
         if self.shift.any():
             half_centred = sums - weight / 2 * self.shift
             left = np.stack([self.shift[rows], half_centred[rows]], axis=1)
-            gram -= left @ np.stack([half_centred, self.shift])
-        gram *= self.scale
-        gram *= self.scale[rows, None]
+            right = np.stack([half_centred, self.shift])
+            for some in cut(len(gram), gram.size >> 16):
+                gram[some] -= left[some] @ right
+        if (self.scale != 1).any():
+            gram *= self.scale
+            gram *= self.scale[rows, None]
         return gram
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -66,31 +67,38 @@ class Summary:
 def _sums(data: Data, keep_sparse: bool) -> tuple[Array2D, Floats, Floats]:
     if data.matrix.is_implicit and data.matrix.shape[1] > _SHARED_SQUARE:
         return _in_one_square(data)
+    if keep_sparse:
+        return _sparse_sums(data)
 
     def sums(rows: Selection) -> tuple[Array2D, ...]:
-        piece, weights, y = (
-            data.matrix.read(rows, EVERY),
-            data.weights[rows],
-            data.targets[:, rows],
-        )
-        if keep_sparse:
-            weighted = piece.copy()
-            weighted.data *= np.repeat(weights, np.diff(piece.indptr))
-            inner = piece.T @ weighted
-        else:
-            inner = products.gram(piece, weights)
-        both = np.vstack([weights, weights * y])
-        return inner, both.sum(axis=1), both @ piece, (y * y) @ weights
+        piece, weights = data.matrix.read(rows, EVERY), data.weights[rows]
+        both = np.vstack([weights, weights * data.targets[:, rows]])
+        return products.gram(piece, weights), both.sum(axis=1), both @ piece
 
-    inner, totals, cross, squares = data.total_of_pieces(sums, data.matrix.shape[1])
-    blocks = [[totals[None, :1], cross[:1]], [cross[:1].T, inner]]
-    if keep_sparse:
-        # SciPy joins blocks quickly only if all are CSR, which a symmetric CSC's transpose is.
-        blocks[1][1] = inner.T
-        gram = sparse.block_array([list(map(sparse.csr_array, row)) for row in blocks])
-    else:
-        gram = np.vstack([np.hstack(row) for row in blocks])
-    return gram, np.column_stack([totals, cross])[1:], squares
+    inner, totals, cross = data.total_of_pieces(sums, data.matrix.shape[1])
+    gram, cross = np.empty((len(inner) + 1,) * 2), np.column_stack([totals, cross])
+    gram[0], gram[:, 0], gram[1:, 1:] = cross[0], cross[0], inner
+    return gram, cross[1:], _squares(data)
+
+
+def _squares(data: Data) -> Floats:
+    """A row without weight may hold anything."""
+    return np.asarray(np.square(data.targets * (data.weights > 0)) @ data.weights)
+
+
+def _sparse_sums(data: Data) -> tuple[Array2D, Floats, Floats]:
+    """Threads share out the rows of the product: adding sparse matrices is as slow as making them."""
+    kept = data.weighted_rows
+    piece = data.matrix.read(kept if len(kept) < len(data.weights) else EVERY, EVERY)
+    design = sparse.hstack([sparse.csr_array(np.ones((len(kept), 1))), piece], format="csr")
+    left = design.T.tocsr()
+    left.data *= data.weights[kept][left.indices]
+    shares = np.linspace(0, left.nnz, parallel.count() + 1)[1:-1]
+    edges = [0, *np.searchsorted(left.indptr, shares), left.shape[0]]
+    parts = parallel.each(lambda span: left[slice(*span)] @ design, list(pairwise(edges)))
+    data.tally.passes.append(len(kept) / len(data.weights))
+    cross = np.ascontiguousarray((left @ data.targets[:, kept].T).T)
+    return sparse.vstack(parts, format="csr"), cross, _squares(data)
 
 
 def _in_one_square(data: Data) -> tuple[Array2D, Floats, Floats]:
@@ -112,4 +120,4 @@ def _in_one_square(data: Data) -> tuple[Array2D, Floats, Floats]:
     for row in range(1, width):
         gram[:row, row] = gram[row, :row]
     data.tally.passes.append(len(kept) / len(data.weights))
-    return gram, cross, np.square(data.targets) @ data.weights
+    return gram, cross, _squares(data)

@@ -25,12 +25,8 @@ def thinned(objective: Objective, memory: float) -> RowObjective | None:
         return None
     data, matrix = objective.data, objective.data.matrix
     wanted = max(_ROWS_PER_COLUMN * objective.start.size, _LEAST_ROWS)
-    import os
-
-    if wanted > _LARGEST_SHARE * data.count:
-        wanted = float(os.environ.get("TS", 0.15)) * data.count
-        if wanted < max(float(os.environ.get("TR", 1e9)) * objective.start.size, 5000):
-            return None
+    if wanted > _LARGEST_SHARE * matrix.shape[0] or wanted > _LARGEST_SHARE * data.count:
+        return None
     if 8 * matrix.stored * wanted / matrix.shape[0] > memory:
         return None
     thin = RowObjective(

@@ -410,7 +410,7 @@ def _shortfall(w: Floats, gradient: Floats, scratch: Floats, units: Floats, goal
         if l1[j] == 0:
             gap += off * (abs(w[j]) + goal[3])
         elif l2[j] > 0:
-            gap += 50 * off * off / l2[j]
+            gap += off * off / (2 * l2[j])
         else:
             gap += w[j] * pull + l1[j] * abs(w[j])
             penalty += l1[j] * abs(w[j])

@@ -101,7 +101,8 @@ class Chords:
         strengths = np.array([l1, l2, spread / (ratio * np.where(factors > 0, factors, 1))])
         terms = np.empty((len(alphas), 7))
         terms[:, 0], terms[:, 3] = alphas, np.sqrt(2 * part.null_value)
-        terms[:, 1:3] = [(each.tol * part.null_value, each.violation) for each in limits]
+        terms[:, 1:3] = [(each.tol, each.violation) for each in limits]
+        terms[:, 1] *= part.null_value / (1 if ratio == 1 else 100)
         terms[:, 4:] = extrapolation(np.append(known, alphas))
         steps = np.full(len(alphas), min(limits[0].max_iter, _MOST_STEPS))
 

@@ -52,6 +52,7 @@ class Newton:
         self._waste = 0.0
         self._precise = False
         self._damping = Damping()
+        self._last: Evaluation | None = None
 
     def solve(self, penalty: ElasticNet, w: Floats, limits: Limits) -> tuple[Iterate, int]:
         """The last iterate from `w`, and the number of steps."""
@@ -59,7 +60,10 @@ class Newton:
 
         def visit(w: Floats) -> Iterate:
             parallel.stop_if_cancelled()
-            at = objective.evaluate(penalty.feasible(w))
+            w, at = penalty.feasible(w), self._last
+            # A model is often taken up again, to be finished.
+            if at is None or at.w.shape != w.shape or not (at.w == w).all():
+                self._last = at = objective.evaluate(w)
             certificate = certify(at, penalty, objective.scaling, objective.null_value, limits)
             progress.note(gap=float(certificate.gap) / (objective.null_value or 1.0))
             error = np.linalg.norm(certificate.subgradient * objective.scaling.per_spread)

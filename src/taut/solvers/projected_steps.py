@@ -59,6 +59,7 @@ class ProjectedStep:
         # A product with a block that is larger than the rows would only be slower.
         is_cheap &= 0.2 * self._order**2 <= objective.evaluation_cost
         self._is_cheap = self._order <= 500 or is_cheap
+        self._is_current = False
         if not (known and self._is_shared and self._is_written):
             self._square = None
         elif known < self._order:
@@ -75,12 +76,13 @@ class ProjectedStep:
         return 0.5 * self._source.block_cost(self._order) if self._is_written else 0.0
 
     def covers(self, subgradient: Floats) -> bool:
-        return self._square is not None
+        return self._square is not None or self._is_current
 
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
         if self._square is not None and self._objective.quadratic:
             return
         self._hessian = self._objective.hessian(at)
+        self._is_current = bool(self._extract) and not self._is_written
         if not self._is_written:
             self._sweeps = self._sweeps if self._objective.quadratic else None
             return
@@ -122,7 +124,7 @@ class ProjectedStep:
             swept, self._sweeps_suffice = self._swept(x, slope, penalty, goal)
             if self._sweeps_suffice:
                 return swept
-            self._is_hard = True
+            self._is_hard, self._is_current = True, False
             x, slope = swept, slope + self._times(swept - x)
         for _ in range(_TURNS):
             x, slope = self._proximal_step(x, slope, penalty, curvature)

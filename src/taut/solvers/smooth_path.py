@@ -32,7 +32,8 @@ class NewtonPath:
         self.objective, self._penalty, self._may_thin = objective, penalty, may_thin
         size = len(objective.scaling.live(1 if objective.quadratic else len(objective.start)))
         # Conjugate gradients take a hundred products or so; a Hessian is built a few times.
-        cheap = objective.block_cost(size) <= 60 * objective.evaluation_cost
+        products = int(__import__("os").environ.get("PR", 60))
+        cheap = objective.block_cost(size) <= products * objective.evaluation_cost
         self.factored = size <= 500 or (cheap and 48 * size**2 <= memory)
         self.memory = memory
         self.restart(np.inf, objective.start)

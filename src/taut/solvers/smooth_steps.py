@@ -1,6 +1,5 @@
 """Newton steps under a ridge penalty: by a Cholesky factor, or by conjugate gradients."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -22,7 +21,8 @@ def hessian_precision(objective: Objective, coordinates: int, precise: bool) -> 
     units = scaling.spread[scaling.scale > 0] / scaling.scale[scaling.scale > 0]
     in_range = units.min(initial=1) > 1e-6 and units.max(initial=1) < 1e9
     single = in_range and not precise and objective.block_cost(coordinates) > 1e6
-    return np.float32 if single and not objective.quadratic else np.float64
+    single &= isinstance(objective, RowObjective)
+    return np.float32 if single else np.float64
 
 
 def lifted(rows: Floats, dtype: Any) -> Floats:
@@ -45,6 +45,7 @@ class CholeskyStep:
         self._coupled = 1 if objective.quadratic else len(objective.start)
         self._live = objective.scaling.live(self._coupled)
         self._hessian: Floats | None = None
+        self._is_precise = False
         self._alpha = np.inf
 
     @property
@@ -56,12 +57,13 @@ class CholeskyStep:
         return self._hessian is not None
 
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
-        if self._hessian is None or not self._objective.quadratic:
+        if self._hessian is None or not self._objective.quadratic or precise > self._is_precise:
             # Near where they were last measured, the same few rows would say the same.
             is_far = np.linalg.norm(at.w - self._thin_at) > 0.02 * np.linalg.norm(at.w)
             thin = self._thin if is_far and not precise else None
             source, self._thin_at = thin or self._objective, at.w
             dtype = hessian_precision(source, len(self._live), precise)
+            self._is_precise = dtype is np.float64
             hessian = source.hessian(source.evaluate(at.w) if thin else at)
             self._hessian = lifted(hessian.block(self._live, dtype), dtype)
             self._alpha = np.inf
@@ -123,23 +125,20 @@ class ConjugateGradientStep:
             self._blocks, self._age = ClassBlocks(objective, self._hessian, penalty), 0
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
-        diagonal = self._hessian.diagonal() + penalty.l2
-        scales = 1 / np.where(diagonal > 0, diagonal, np.inf)
+        scales: Any = self._blocks
+        if scales is None:
+            diagonal = self._hessian.diagonal() + penalty.l2
+            scales = 1 / np.where(diagonal > 0, diagonal, np.inf)
 
         def times(v: Floats) -> Floats:
             self._age += 1
             return self._hessian.times(v) + penalty.l2 * v
 
         slope = gradient + penalty.l2 * w
-        if self._blocks:
-            # A few products then gain as much as a Newton step's model is worth.
-            return w - conjugate_gradients(times, slope, self._blocks, max(reduction, 0.2))
-        return w - conjugate_gradients(
-            times,
-            slope,
-            scales,
-            max(reduction, float(os.environ.get("FL", 0.05)) * (not self._objective.quadratic)),
-        )
+        if not self._objective.quadratic:
+            # A Newton step's model is worth no more.
+            reduction = max(reduction, 0.2)
+        return w - conjugate_gradients(times, slope, scales, reduction)
 
 
 def conjugate_gradients(

@@ -18,9 +18,6 @@ from taut.solvers.working_set import working_set
 
 # Far below the last alpha, most columns look as if they would enter; steps of this ratio do not.
 _LONGEST_STEP = 0.6
-import os
-
-_ALPHAS_PER_PASS = int(os.environ.get("AP", 8))
 # A column joins the working set when its gradient is forecast to come this close to entering.
 _NEAR = 0.96
 
@@ -165,10 +162,10 @@ class WorkingSetPath:
         size, width = len(self._working.columns), self._gradient.shape[1]
         if self._working.wants_every_column or size == width:
             # No column can be missed, so only the memory for predictions limits a batch.
-            count = max(self.objective.models_at_once, _ALPHAS_PER_PASS)
+            count = max(self.objective.models_at_once, self._working.alphas_per_pass)
             return min(count, len(alphas)), np.delete(np.arange(width), self._working.columns)
         room = max(min(size, 700), size // 4, 250) * (1 if self._penalty.is_plain else 3)
-        count = min(len(alphas), _ALPHAS_PER_PASS)
+        count = min(len(alphas), self._working.alphas_per_pass)
         while True:
             alpha = alphas[count - 1]
             forecast = self._gradient + min(alpha - self._alpha, 0) * self._drift

@@ -1,14 +1,15 @@
 """The lasso on some of the columns, by whichever inner method suits their number and storage."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from taut.arrays import Floats, Integers
 from taut.matrices.extract import Extract
-from taut.matrices.sparse import NARROW, Sparse
+from taut.matrices.sparse import NARROW, Narrowed, Sparse
 from taut.objectives.base import Objective
-from taut.objectives.data import Data
+from taut.objectives.data import Data, Tally
 from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import RowObjective
 from taut.objectives.scaling import Scaling
@@ -80,6 +81,7 @@ class WorkingSet:
         self._newton: Newton | None = None
         self._most_sweeps = 0
         self._chords = Chords(whole) if not exact and Chords.suit(whole, penalty) else None
+        self._by_row: Narrowed | None = None
         self._rare: RareColumns | None = None
         # The last check, after its alphas.
         self._checked: tuple[list[float], Check] | None = None
@@ -98,6 +100,11 @@ class WorkingSet:
         return 1000 if self._chords or self._whole.quadratic else 250
 
     @property
+    def alphas_per_pass(self) -> int:
+        """More need more idle columns, to cover a longer forecast."""
+        return 12 if self._chords else 8
+
+    @property
     def wants_every_column(self) -> bool:
         """Whether they would cost less than finding out which are needed."""
         rows, columns = self._whole.data.matrix.shape
@@ -106,7 +113,7 @@ class WorkingSet:
     @property
     def nbytes(self) -> int:
         gram = 16 * self._coordinates**2 if self.name != CoordinateStep.name else 0
-        return gram + (self._store.extract.nbytes if self._store.extract else 0)
+        return gram + sum(copy.nbytes for copy in (self._store.extract, self._by_row) if copy)
 
     def grow(self, new: Integers) -> None:
         self.columns = np.concatenate([self.columns, new])
@@ -218,11 +225,10 @@ class WorkingSet:
 
     def _choose_method(self) -> None:
         part, extract = self._part, self._store.extract
-        source = self._whole.on(self.columns) if extract and extract.is_sparse else part
         # Coordinate descent would take a pass over the shards for each coordinate.
         is_too_many = part.data.is_sharded and self._coordinates > self._largest_gram
         if is_too_many or not self._is_plain:
-            stepper = self._newton.stepper if self._newton else None
+            stepper, source = self._newton.stepper if self._newton else None, self._gram_source()
             if not isinstance(stepper, ProjectedStep):
                 stepper = ProjectedStep(part, source)
             stepper.widen(part, source, extract if self._can_sweep else None)
@@ -244,15 +250,27 @@ class WorkingSet:
                 return
         if self._newton and isinstance(self._newton.stepper, GramStep):
             self._newton.objective = part
-            self._newton.stepper.widen(source)
+            self._newton.stepper.widen(self._gram_source())
         else:
-            self._newton = Newton(part, GramStep(source))
+            self._newton = Newton(part, GramStep(self._gram_source()))
+
+    def _gram_source(self) -> RowObjective:
+        """The objective on `columns`, with them stored as suits their Gram matrix."""
+        whole, extract, matrix = self._whole, self._store.extract, self._whole.data.matrix
+        if not (extract and extract.is_sparse):
+            return self._part
+        is_thin = extract.stored < 0.2 * extract.shape[0] * extract.shape[1]
+        if not (isinstance(matrix, Sparse) and is_thin) or self._chords or len(whole.start) > 1:
+            return whole.on(self.columns)
+        self._by_row = Narrowed(matrix, self.columns[1:] - 1, self._by_row)
+        data = replace(whole.data, matrix=self._by_row, tally=Tally())
+        return RowObjective(whole.loss, data, whole.scaling.on(self.columns), like=whole)
 
 
 class SummedWorkingSet:
     """The same for squared loss whose rows are already summed, so that there is nothing to copy."""
 
-    name, spare, wants_every_column = GramStep.name, 1000, False
+    name, spare, alphas_per_pass, wants_every_column = GramStep.name, 1000, 8, False
 
     def __init__(self, whole: Quadratic, penalty: ElasticNet, w: Floats) -> None:
         self._whole, self._square = whole, GrowingSquare()
