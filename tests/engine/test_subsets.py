@@ -10,6 +10,7 @@ from scipy.optimize import linprog, lsq_linear
 import taut
 from taut import embedding
 from taut.solvers.subsets import path as subset_path
+from taut.solvers.subsets.pairs import best_swap
 
 
 def drawn(rows, columns, rho, seed, true=4, noise=1.0):
@@ -164,6 +165,40 @@ def test_no_single_swap_helps_a_wide_fit(storage, bounds, rows):
         for j in range(220)
     ]
     assert min(swapped) == pytest.approx(model.result_.objective, rel=1e-9)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_best_swap_of_two(seed, outputs):
+    X, _ = drawn(30, 12, 0.8, seed)
+    gram, slope = X.T @ X, np.random.default_rng(seed).standard_normal((outputs, 30)) @ X
+
+    def value(columns):
+        pull = slope[:, columns].T
+        return -np.vdot(pull, np.linalg.solve(gram[np.ix_(columns, columns)], pull)) / 2
+
+    gains = {
+        (out, into): value([*range(6)]) - value([*{*range(6)} - {*out}, *into])
+        for out in combinations(range(1, 6), 2)
+        for into in combinations(range(6, 12), 2)
+    }
+    swap = best_swap(gram, slope, 6, np.arange(1, 6))
+    assert swap.gain == pytest.approx(max(gains.values()), rel=1e-9)
+    assert (tuple(sorted(swap.out)), tuple(sorted(swap.into))) == max(gains, key=gains.get)
+
+
+def test_swaps_of_two_help_a_wide_path_and_never_harm_it(monkeypatch):
+    def losses(seed):
+        X, y = drawn(200, 1500, 0.6, seed, true=30)
+        path = taut.path(X, y, penalty="l0", n_nonzero=50)
+        return np.square(path.coefs @ X.T + path.intercepts[:, None] - y).sum(axis=1)
+
+    paired = np.array([losses(seed) for seed in range(4)])
+    monkeypatch.setattr(subset_path.LocalSearch, "detour", lambda _, subset: subset)
+    ratios = paired / [losses(seed) for seed in range(4)]
+    assert ratios.min() < 0.999
+    assert ratios.max() < 1 + 1e-9
+    assert (np.diff(paired) < 0).all()
 
 
 def test_a_pool_of_columns_finds_strong_ones():

@@ -15,7 +15,8 @@ from taut.arrays import Booleans, Floats, Integers
 
 # A column with less than this share of its curvature left depends on those chosen.
 DEPENDENT = 1e-10
-_CACHE_BYTES, _ROWS_PER_PASS = 4e7, 12
+_CACHE_BYTES, _ROWS_PER_PASS = 4e7, 16
+_MOST_AT_HAND = 40
 
 
 class Exchange:
@@ -75,27 +76,30 @@ class Exchange:
         places = np.flatnonzero(may_leave[self.chosen])
         if not len(places):
             return places, places, np.empty(0)
-        losses, inverse = self.losses()[places], self._inverse.diagonal()[places]
+        inverse, w = self._inverse.diagonal()[places], self.w[:, places]
         # What a column gets back is at most what all the chosen columns took from it.
         taken = np.sqrt(np.maximum(self.diagonal - self.remainder, 0))
-        needed = np.sqrt(2 * losses.min()) * (np.sqrt(self.diagonal) - taken)
+        needed = np.sqrt(2 * self.losses()[places].min()) * (np.sqrt(self.diagonal) - taken)
         is_near = np.einsum("kp,kp->p", self.gradient, self.gradient) >= needed**2
         is_near |= least < 0
         is_near[self.chosen] = False
         near = np.flatnonzero(is_near & (self.diagonal > 0))
         B = self._inverse[places] @ self._rows[: len(self.chosen)].take(near, axis=1)
-        back = B / inverse[:, None]
-        curvature = B * back + self.remainder[near]
-        squares = sum(
-            np.square(gradient[near] - back * w[places, None])
-            for w, gradient in zip(self.w, self.gradient, strict=True)
-        )
-        gains = squares / (2 * curvature) - losses[:, None]
-        if box is not None and len(self.w) == 1:
-            is_pulled_up = self.gradient[0, near] < back * self.w[0, places, None]
+        gains, curvature = swap_gains(inverse, B, w, self.gradient[:, near], self.remainder[near])
+        if box is not None and len(w) == 1:
+            is_pulled_up = self.gradient[0, near] < B * (w[0] / inverse)[:, None]
             gains[~np.where(is_pulled_up, box[1, near] > 0, box[0, near] < 0)] = -np.inf
         out, into = np.nonzero((gains > least) & (curvature > DEPENDENT * self.diagonal[near]))
         return self.chosen[places[out]], near[into], gains[out, into]
+
+    def at_hand(self, first: Integers) -> tuple[Integers, int, Floats, Floats]:
+        """Columns whose rows are held: so many of `first`, then the latest others; H and slope."""
+        held = self._cache | dict(zip(self.chosen.tolist(), self._rows, strict=False))
+        own = {j: held.pop(j) for j in first.tolist() if j in held}
+        rows = own | {j: held[j] for j in [*held][-_MOST_AT_HAND:]}
+        known = np.array([*rows], np.intp)
+        gram = np.array([row.take(known) for row in rows.values()])
+        return known, len(own), gram, self._slope[:, known]
 
     def move_to(self, columns: Integers) -> None:
         """A column that depends on the others is passed over."""
@@ -158,3 +162,14 @@ class Exchange:
             return
         half = lapack.dpotri(upper, overwrite_c=True)[0]
         self._inverse = half + half.T - np.diag(half.diagonal())
+
+
+def swap_gains(
+    inverse: Floats, B: Floats, w: Floats, gradient: Floats, remainder: Floats
+) -> tuple[Floats, Floats]:
+    """Columns out by columns in: each swap's gain, and the curvature of the one that comes in."""
+    back = B / inverse[:, None]
+    curvature = B * back + remainder
+    squares = sum(np.square(g - back * own[:, None]) for own, g in zip(w, gradient, strict=True))
+    losses = np.square(w).sum(axis=0) / (2 * inverse)
+    return squares / (2 * curvature) - losses[:, None], curvature

@@ -12,6 +12,7 @@ from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.refits import refit, restricted
 from taut.solvers.subsets.exchange import Exchange
+from taut.solvers.subsets.pairs import best_swap
 
 # Where the quadratic is only a guide, this many of its best moves are tried by an exact fit.
 _TRIED, _TRIED_IF_SMALL, _SMALL = 6, 60, 220_000
@@ -43,7 +44,7 @@ class LocalSearch:
         self._blur = 1e-13 * objective.null_value
         columns = np.flatnonzero(forced)
         self.best = self.fitted(columns, None)
-        self._serves_until, self._pool = -1, np.arange(len(forced))
+        self._serves_until, self._pool, self._stays = -1, np.arange(len(forced)), forced
 
     @property
     def is_pooled(self) -> bool:
@@ -68,7 +69,10 @@ class LocalSearch:
         self.best = subset
         if not np.isin(subset.columns, self._pool).all():
             self._serves_until = -1
-        self._aim(self.size)
+        if self.is_exact and self.size <= self._serves_until:
+            self._exchange.move_to(self._local)
+        else:
+            self._aim(self.size)
 
     def grow(self, size: int) -> bool:
         """False if the columns span fewer dimensions than `size`."""
@@ -94,12 +98,35 @@ class LocalSearch:
     def shrink(self, to_beat: float) -> bool:
         """Drop the cheapest column, if the model is then still below `to_beat`."""
         exchange = self._exchange
-        losses = np.where(self._forced[self._pool][exchange.chosen], np.inf, exchange.losses())
+        losses = np.where(self._stays[exchange.chosen], np.inf, exchange.losses())
         if not self.best.value + losses.min(initial=np.inf) < to_beat - 100 * self._blur:
             return False
         self._take([np.setdiff1d(self._local, exchange.chosen[losses.argmin()])], must=True)
         self._improve()
         return True
+
+    def detour(self, subset: Subset) -> Subset:
+        """A recent subset, or a better one by a swap of two. The search stays where it was."""
+        if not self.is_exact or not len(move := self._two_swapped(subset)):
+            return subset
+        start = self.best
+        self._take([move], must=True)
+        self._improve()
+        found = self.best
+        self.adopt(start)
+        is_whole = len(found.columns) == len(subset.columns)
+        return found if is_whole and found.value < subset.value else subset
+
+    def _two_swapped(self, subset: Subset) -> Integers:
+        """Empty unless that gains. Only rows at hand are read, so it never takes a pass."""
+        local = np.searchsorted(self._pool, subset.columns)
+        if not np.array_equal(self._pool.take(local, mode="clip"), subset.columns):
+            return local[:0]
+        known, count, gram, slope = self._exchange.at_hand(local)
+        swap = best_swap(gram, slope, count, np.flatnonzero(~self._stays[known[:count]]))
+        if swap is None or swap.gain <= 100 * self._blur:
+            return local[:0]
+        return np.append(np.setdiff1d(local, known[swap.out]), known[swap.into])
 
     def _improve(self) -> None:
         while self._threshold() or self._swap():
@@ -128,7 +155,7 @@ class LocalSearch:
         sizes[exchange.chosen] = (
             np.square(exchange.w).sum(axis=0) * exchange.diagonal[exchange.chosen]
         )
-        sizes[self._forced[self._pool]] = np.inf
+        sizes[self._stays] = np.inf
         # A change of one column is left to the swaps, which judge it exactly.
         if np.count_nonzero(sizes >= sizes[self._local].min()) <= self.size + 2:
             return False
@@ -138,7 +165,7 @@ class LocalSearch:
         """With bounds, the quadratic's free minimum is below any fit, so no good swap is missed."""
         least = self._blur if self.is_exact else self._slack
         box = None if self._ridge.box is None else self._ridge.box[:, self._pool]
-        out, into, gains = self._exchange.swaps(~self._forced[self._pool], least, box)
+        out, into, gains = self._exchange.swaps(~self._stays, least, box)
         if not len(gains):
             return False
         local, tries = self._local, self._tries
@@ -188,7 +215,7 @@ class LocalSearch:
 
     def _from_exchange(self) -> Subset:
         exchange = self._exchange
-        local = np.union1d(exchange.chosen, np.flatnonzero(self._forced[self._pool]))
+        local = np.union1d(exchange.chosen, np.flatnonzero(self._stays))
         w = np.zeros((len(exchange.w), len(local)))
         w[:, np.searchsorted(local, exchange.chosen)] = exchange.w
         columns, value = self._pool[local], max(self._at_zero + exchange.value, 0)
@@ -221,6 +248,7 @@ class LocalSearch:
             self._pool = np.union1d(self.best.columns, _best(pull, count))
         if not objective.quadratic:
             self._serves_until = min(self._serves_until, int(_HESSIAN_LIFE * size))
+        self._stays = self._forced[self._pool]
         self._exchange = _exchange_for(objective, at, self._pool, self._ridge.l2[0, self._pool])
 
 

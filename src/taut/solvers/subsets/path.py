@@ -59,8 +59,16 @@ class SubsetPath:
         for size in alphas.astype(int).tolist():
             self._float_to(size + ahead)
             reached = int(min(max(size, self.least_size), self.rank))
-            self._found[reached], lower = self.proven(self._found[reached], self.work)
+            self._found[reached], lower = self.proven(self._polished(reached), self.work)
             yield self.solutions(size, self._found[reached], lower)
+
+    def _polished(self, size: int) -> Subset:
+        """The search does not go on from it: a better subset need not grow into better ones."""
+        polished = self._search.detour(found := self._found[size])
+        if polished is not found and polished.value < self._found.get(size + 1, polished).value:
+            # Unless the loss would rise with the size.
+            self._search.adopt(polished)
+        return polished
 
     def _float_to(self, size: int) -> None:
         """Grow, and step back whenever dropping a column beats the best smaller model so far."""
