@@ -279,3 +279,13 @@ def test_the_lean_eigendecomposition(monkeypatch):
     values, vectors = eigen.eigen(square)
     np.testing.assert_allclose(values, np.linalg.eigvalsh(square), atol=1e-12)
     np.testing.assert_allclose(vectors * values @ vectors.T, square, atol=1e-11)
+
+
+def test_products_and_moments_of_very_wide_sparse_rows():
+    random = np.random.default_rng(0)
+    X = sparse.random_array((300, 2**20), density=1e-4, format="csr", rng=random)
+    W, weights, rows = random.standard_normal((2, 2**20)), random.random(300), slice(0, 300)
+    matrix = as_matrix(X, None)
+    np.testing.assert_allclose(matrix.matmul(W, rows), (X @ W.T).T, atol=1e-12)
+    expected = weights @ X, weights @ X**2, (X != 0).sum(axis=0)
+    np.testing.assert_allclose(matrix.moments(weights, rows), expected, atol=1e-12)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from taut.arrays import Floats, Integers
 from taut.compiled import inlined, kernel, prefetch
 
+# A longer vector's entries are asked for ahead of their use.
+_IN_CACHE = 1 << 19
 LANES = 8
 
 
@@ -46,6 +48,16 @@ def dot(vectors: Vectors, j: int, v: Floats) -> float:
         first = np.uint64(vectors.first)
         for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
             total += vectors.values[at] * v[vectors.positions[at] - first]
+    return total
+
+
+@inlined
+def _far_dot(vectors: Vectors, j: int, v: Floats) -> float:
+    """The same for a sparse `x_j` and a `v` too long for the cache."""
+    total, first, last = 0.0, np.uint64(vectors.first), np.uint64(len(vectors.positions) - 1)
+    for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+        prefetch(v, np.intp(vectors.positions[min(at + np.uint64(128), last)] - first))
+        total += vectors.values[at] * v[vectors.positions[at] - first]
     return total
 
 
@@ -128,7 +140,8 @@ def dots(vectors: Vectors, V: Floats, out: Floats) -> None:
                     )
                 out[k, j], out[k, j + 1], out[k, j + 2], out[k, j + 3] = ta, tb, tc, td
             else:
-                out[k, j] = dot(vectors, j, v)
+                is_far = len(v) > _IN_CACHE and vectors.slots[j] < 0
+                out[k, j] = _far_dot(vectors, j, v) if is_far else dot(vectors, j, v)
         j += 4 if wide else 1
 
 
@@ -193,12 +206,14 @@ def moments(
         weight = weights[j]
         for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j] * (weight > 0))):
             i, x = vectors.positions[at], vectors.values[at]
-            later = np.intp(vectors.positions[min(at + np.uint64(64), last)])
+            later = np.intp(vectors.positions[min(at + np.uint64(128), last)])
             if x == 1 and weight == usual:
                 prefetch(ones, later)
                 ones[i] += 1
             else:
-                prefetch(out, 3 * later + 1)
+                # A quarter of the triples lie in two cache lines.
+                prefetch(out, 3 * later)
+                prefetch(out, 3 * later + 2)
                 out[i, 0] += weight * x
                 out[i, 1] += weight * x * x
                 out[i, 2] += 1

@@ -94,6 +94,8 @@ def moments(vectors: Vectors, weights: Floats, length: int) -> Floats:
     ones, others, usual = np.zeros(length, np.uint32), np.zeros((length, 3)), weights.max()
     weights = np.require(weights, requirements=["C", "W"])
     has_others = kernels.moments(vectors, weights, usual, ones, others)
+    if not ones.any():
+        return np.ascontiguousarray(others.T)
     out = np.outer([usual, usual, 1.0], ones)
     if has_others:
         out += others.T
