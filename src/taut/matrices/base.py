@@ -93,12 +93,12 @@ def typical_rows(weights: Floats, columns: int) -> Integers:
     return spaced_rows(weights, count)
 
 
-def origin_of(sample: Array2D) -> Floats:
-    """Each column's median where that is far from zero for its spread, and zero elsewhere.
+def origin_of(sample: Array2D, far: float = 6) -> Floats:
+    """Each column's median where that is `far` spreads from zero, and zero elsewhere.
 
     The median is one of the column's own values, so a constant column becomes exactly zero.
     """
     middle = len(sample) // 2
     median = np.sort(sample, axis=0)[middle]
     spread = np.sort(np.abs(sample - median), axis=0)[middle]
-    return np.where(np.abs(median) > 6 * spread, median, 0.0)
+    return np.where(np.abs(median) > far * spread, median, 0.0)

@@ -131,5 +131,6 @@ def sparse_origin(sample: Array2D) -> Floats:
     # A column with zeros among its values is never many deviations from zero.
     mostly_set = columns[counts == sample.shape[0]]
     origin = np.zeros(sample.shape[1])
-    origin[mostly_set] = origin_of(sample[:, mostly_set].toarray())
+    # An origin costs a copy of the array, which the weight of a common word would not repay.
+    origin[mostly_set] = origin_of(sample[:, mostly_set].toarray(), far=50)
     return origin
