@@ -18,7 +18,7 @@ from taut.features.base import (
     Source,
     require_room,
 )
-from taut.features.learnt import Features, KernelMap, filled_columns, worth_keeping
+from taut.features.learnt import Features, KernelMap, occupied_by
 from taut.features.numbers import dense, is_sparse
 from taut.features.sources import Lazy, Mixed, output
 from taut.problem import Derived
@@ -58,7 +58,7 @@ class Embedded:
         like: Features | None = None,
     ) -> "Embedded":
         """A fold keeps the same columns as `like`, which is on all rows."""
-        weights, width = context.weights, embedding.width
+        weights = context.weights
         room = _room(embedding, len(weights), settings)
         if is_sharded(source):
             if not embedding.is_dense:
@@ -69,7 +69,7 @@ class Embedded:
             return cls(Features(embedding), source, X, weights)
         made = output(embedding, source, room)
         if is_sparse(made):
-            occupied = like.occupied if like else worth_keeping(filled_columns(made), width)
+            occupied = like.occupied if like else occupied_by(made)
             features = Features(embedding, occupied)
             return cls(features, source, features.narrowed(made), weights)
         if isinstance(made, Lazy) and _has_kernel_form(embedding, context, settings):
@@ -93,11 +93,7 @@ class Embedded:
         features = self.features
         if self.basis:
             features, fit = self._expanded(self.basis, fit)
-        effects = np.abs(fit.coef).max(axis=0) * fit.spread
-        used = np.flatnonzero(effects)
-        if len(used) > _NAMED_IF_SPARSE:
-            used = np.sort(np.argpartition(-effects, _NAMED)[:_NAMED])
-        named = features.map.explained(self.source, features.positions(used))
+        named = features.map.explained(self.source, features.positions(_worth_naming(fit)))
         return features if named is features.map else replace(features, map=named), fit
 
     def whole_path(self, path: Path) -> Path:
@@ -195,6 +191,16 @@ def extended(features: Features, source: Source) -> tuple[Features, Array2D | La
         assert not isinstance(made, Lazy)
         features = replace(features, occupied=np.union1d(features.occupied, made.indices))
     return features, features.narrowed(made)
+
+
+def _worth_naming(fit: Fit) -> Integers:
+    effects = np.abs(fit.coef[0]) if len(fit.coef) == 1 else np.abs(fit.coef).max(axis=0)
+    effects *= fit.spread
+    if np.count_nonzero(effects > 0) <= _NAMED_IF_SPARSE:
+        return np.flatnonzero(effects)
+    # The largest of all are no smaller than the largest of some, which rules out nearly all.
+    some = np.flatnonzero(effects >= np.sort(effects[::16])[-_NAMED])
+    return np.sort(some[np.argpartition(effects[some], -_NAMED)[-_NAMED:]])
 
 
 def _room(embedding: Map, rows: int, settings: Settings) -> float:

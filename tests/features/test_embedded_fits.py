@@ -1,6 +1,7 @@
 """One contract for every embedding: a fit through it is the fit on its written-out features."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import taut
 from taut import embedding
+from taut.features.learnt import occupied_by
 
 ROWS = 90
 WORDS = ["red", "green", "blue", "fish", "bird", "über", "cat", "dog", "sun", "rain"]
@@ -267,3 +269,22 @@ def test_text_and_numbers_are_not_confused():
         taut.Regressor(features=taut.Polynomial()).fit(*texts())
     with pytest.raises(taut.InputError, match="fitted on text"):
         taut.Regressor(features=taut.Ngrams(), alpha=1).fit(*texts()).predict(np.ones((2, 1)))
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_the_largest_of_many_effects_are_named(outputs):
+    random = np.random.default_rng(0)
+    coef, spread = random.standard_normal((outputs, 40_000)), random.random(40_000)
+    named = embedding._worth_naming(SimpleNamespace(coef=coef, spread=spread))
+    largest = np.argsort(np.abs(coef).max(axis=0) * spread)[-300:]
+    assert named.tolist() == sorted(largest)
+
+
+@pytest.mark.parametrize("filled", [400, 600])
+def test_unoccupied_columns_are_dropped_if_they_are_most(filled):
+    columns = np.append(np.zeros(200_000, int), np.arange(filled))
+    made = sparse.csr_array(
+        (columns + 1.0, columns, np.arange(len(columns) + 1)), (len(columns), 1000)
+    )
+    occupied = occupied_by(made)
+    assert occupied is None if filled > 500 else occupied.tolist() == [*range(filled)]

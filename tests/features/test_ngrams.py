@@ -23,7 +23,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 from taut import parallel
 from taut.errors import InputError
-from taut.features import ngram_counts
+from taut.features import ngram_counts, ngram_units
 from taut.features.base import Context
 from taut.features.ngrams import Ngrams
 from taut.features.texts import as_texts
@@ -322,3 +322,10 @@ def test_the_manual_runs_and_its_hash_is_ours():
     assert found["predictions"].tolist() == ["bad", "good"]
     assert [found["column"]] == list(twin("not good", words=(2, 2)))
     assert f"# {found['column']}\n" in PAGE.read_text("utf-8")
+
+
+def test_text_that_skips_normalising_would_not_change():
+    settled = sorted(ngram_units._SETTLED) + list("ae1 <=")
+    pairs = "".join(first + second for first in settled for second in settled)
+    assert {"\xe9", "\u2019"} < {*settled}
+    assert ngram_units._nfkc(ngram_units._nfkc(pairs).casefold()) == pairs

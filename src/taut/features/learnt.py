@@ -141,13 +141,20 @@ class Features(PicklesFields):
             return np.vstack(parallel.each(of, spans(count, each)))
 
 
-def filled_columns(made: Array2D) -> Integers:
-    """Those of a sparse array that have an entry."""
+def filled_columns(made: Array2D, enough: float = np.inf) -> Integers:
+    """Those of a sparse array that have an entry, or more than `enough` of them."""
     if made.shape[1] > MOST_COLUMNS:
         return np.unique(made.indices).astype(np.intp)
     is_filled = np.zeros(made.shape[1], bool)
-    is_filled[made.indices] = True
+    for span in spans(made.nnz, max(made.shape[1] // 4, 1 << 16)):
+        is_filled[made.indices[span].astype(np.intp)] = True
+        if np.count_nonzero(is_filled) > enough:
+            break
     return np.flatnonzero(is_filled)
+
+
+def occupied_by(made: Array2D) -> Integers | None:
+    return worth_keeping(filled_columns(made, made.shape[1] / 2), made.shape[1])
 
 
 def worth_keeping(occupied: Integers, width: int) -> Integers | None:

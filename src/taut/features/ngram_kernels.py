@@ -209,10 +209,12 @@ def weigh(starts: Any, slots: Any, counts: Any, tf: Any, idf: Any, data: Any) ->
 
 
 @kernel
-def first_holders(starts: Any, slots: Any, wanted: Any, chosen: Any) -> None:
-    """Choose the first `wanted[slot]` rows that hold each slot, counting `wanted` down."""
+def first_holders(starts: Any, slots: Any, wanted: Any, left: int, chosen: Any) -> None:
+    """Choose the first `wanted[slot]` rows that hold each slot, counting down to none `left`."""
     for row in range(len(chosen)):
+        if not left:
+            return
         for slot in slots[starts[row] : starts[row + 1]]:
             if wanted[U(slot)]:
                 wanted[U(slot)] -= 1
-                chosen[row] = True
+                chosen[row], left = True, left - 1

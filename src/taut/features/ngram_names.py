@@ -28,7 +28,7 @@ def labels(
     wanted, chosen = np.zeros(len(known) + 1, np.uint8), np.zeros(len(documents), bool)
     each = _DOCUMENTS // max(len(buckets), 1)
     wanted[places_among(known, buckets)] = min(max(each, _LEAST_EACH), _MOST_EACH)
-    kernels.first_holders(counts.starts, slots, wanted, chosen)
+    kernels.first_holders(counts.starts, slots, wanted, int(wanted[:-1].sum()), chosen)
     sample = [documents[row] for row in np.flatnonzero(chosen).tolist()]
     sieve = np.zeros(_SIEVE + 1, bool)
     sieve[buckets & _SIEVE] = True

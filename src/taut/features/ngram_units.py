@@ -19,6 +19,10 @@ _UNSPACED = re.compile(
 _VARIATION_SELECTOR = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 
 _LONG_RUN = 256
+_ASCII = bytes(range(128))
+# Latin letters and dashes, quotes and the like, none of which joins the character before it.
+_UNJOINED = "".join(map(chr, [*range(0x80, 0x250), *range(0x2010, 0x2028)]))
+_SETTLED = frozenset(c for c in _UNJOINED if unicodedata.normalize("NFKC", c.casefold()) == c)
 
 # Filled a page at a time, since looking up all of Unicode takes most of a second.
 _kinds = np.zeros(kernels.CODE_POINTS, np.uint8)
@@ -65,6 +69,10 @@ def _nfkc(document: str) -> str:
 
 
 def _normal(document: str, lowercase: bool) -> bytes:
+    """Most Western text is normal already, which its few other characters show."""
+    plain = document.encode("utf-8", "surrogatepass")
+    if _SETTLED.issuperset(plain.translate(None, _ASCII).decode("utf-8", "surrogatepass")):
+        return plain
     document = _nfkc(document)
     if lowercase:
         document = _nfkc(document.casefold())

@@ -4,7 +4,7 @@ import numpy as np
 
 from taut import parallel
 from taut.arrays import Floats, Integers
-from taut.matrices.base import BLOCK_ENTRIES, Matrix, Selection, cut
+from taut.matrices.base import BLOCK_ENTRIES, EVERY, Matrix, Selection, cut
 from taut.matrices.sharded import Sharded
 from taut.objectives.data import Data
 from taut.problem import Problem
@@ -34,7 +34,11 @@ def predicted(data: Data, rows: Integers, columns: Selection, raw: Floats) -> Fl
     if isinstance(data.matrix, Sharded):
         etas = data.matrix.parts.at_rows(rows, _predicted, columns, raw)
         return np.concatenate([raw[..., :0], *etas], axis=-1)
-    pieces = 1 if data.matrix.is_sparse else len(rows) * data.columns_read(columns) // BLOCK_ENTRIES
+    entries_each = data.columns_read(columns)
+    if data.matrix.is_sparse:
+        # Chosen columns would be cut out again for each piece.
+        entries_each = data.matrix.stored // len(data.weights) * (columns is EVERY)
+    pieces = -(-len(rows) * entries_each // BLOCK_ENTRIES)
     etas = parallel.each(
         lambda span: data.predict_rows(rows[span], columns, raw), cut(len(rows), pieces)
     )

@@ -311,6 +311,9 @@ def _predict(
         _ask_for(table, upcoming, at - start, 1)
         total += z[at] * (_soft(table[field, j], table[owed, j]) if owed else table[field, j])
         length += z[at] * z[at] * table[RATE, j]
+    if upcoming is not None:
+        for entry in range(end - start, np.uint64(len(upcoming))):
+            _ask_for(table, upcoming, entry, 1)
     return total, length
 
 

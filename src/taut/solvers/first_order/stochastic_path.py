@@ -54,6 +54,10 @@ class StochasticPath(FirstOrderPath[RowObjective]):
 
     @once
     def _sample(self) -> RowObjective:
+        """A lone epoch's model is final, and would be measured on all rows next."""
+        is_final = self.method.epochs == 1 and not self.method.step
+        if is_final and self.objective.data.count <= _MEASURED_WHOLE:
+            return self.objective
         return on_a_sample(self.objective)
 
     def _train(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
