@@ -48,7 +48,7 @@ def fit(
         stack.enter_context(progress_bar(parameters.verbose))
         data = stack.enter_context(_prepared(task, settings, X, given, checkpoint is not None))
         if checkpoint is not None:
-            from taut.streaming import checkpointed
+            from taut.checkpointing import checkpointed
 
             decisive = replace(parameters, n_jobs=None, verbose=False)
             stack.enter_context(checkpointed(checkpoint, data, (task, decisive), seed))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taut.arrays import Floats, Integers
+from taut.inputs.gaps import Kept
 from taut.inputs.labels import encode
 from taut.inputs.matrix import not_a_table
 from taut.inputs.numbers import checked_weights, rows_from, with_a_sum
@@ -23,8 +24,9 @@ from taut.inputs.targets import (
     require_in_range,
 )
 from taut.parameters import Task
+from taut.shards.opened import Opened
 from taut.shards.values import RowValues, Rowwise, Shards, gathered, mapped
-from taut.training import Given
+from taut.training import Given, Training
 
 
 def require_no_names(given: Given) -> None:
@@ -75,7 +77,14 @@ def outputs_of(
         offset = RowValues(_checked(as_offset, own.offset, X, count), X.edges, np.zeros((count, 1)))
         # A fault in it should not wait for the first pass.
         offset.max()
-    return replace(outputs, target=replace(outputs.target, offset=offset is not None)), offset
+    return outputs, offset
+
+
+def as_opened(data: Training, opened: Opened, kept: Kept | None) -> Training:
+    """With a libsvm file's first index, and the rows that were `kept` for having a target."""
+    columns = replace(data.columns, index_base=opened.index_base)
+    left_out = kept.total - len(kept.rows) if kept else 0
+    return replace(data, columns=columns, kept=kept, left_out=left_out)
 
 
 def _numbers(y: Any, rows: int, loss: str) -> tuple[bool, Floats]:

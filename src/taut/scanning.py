@@ -21,7 +21,7 @@ from taut.reading.files import File, files_at
 from taut.reading.libsvm_detection import are_libsvm
 from taut.reading.request import Request
 from taut.scanned import is_dask
-from taut.shards.opened import DEFAULT_MEMORY, WHOLE_SHARE, Opened, Scanned
+from taut.shards.opened import DEFAULT_MEMORY, SHARD_SHARE, WHOLE_SHARE, Opened, Scanned
 from taut.shards.values import Shards
 
 if TYPE_CHECKING:
@@ -73,6 +73,13 @@ class Scan(Request, Scanned):
 
     def whole(self) -> Opened | None:
         return self._reader.whole(self) if self.client is None and self.fits else None
+
+    def recut(self, shards: int) -> "Scan | None":
+        if not all(file != "-" and Path(file).is_file() for file in self.files):
+            return None
+        nbytes = sum(self._reader.size(File.named(file), 1e6) for file in self.files)
+        # The first reading gave the notes.
+        return replace(self, memory=nbytes / shards / SHARD_SHARE, on_note=lambda _: None)
 
     def values(self) -> NDArray[Any]:
         return self._reader.values(self) if self.kind == "npy" else super().values()

@@ -1,4 +1,4 @@
-"""`training.prepare` for a scanned table or libsvm file, whose target may be among its cells."""
+"""The target, weights and the like of a scanned table or libsvm file, from among its cells."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,20 +8,12 @@ from typing import Any
 import numpy as np
 
 from taut.arrays import Booleans, Integers
-from taut.columns import Columns
 from taut.inputs.aligning import aligned
-from taut.inputs.finite import require_finite_cells
 from taut.inputs.gaps import Kept, NoTargetError, split_at_gaps, without_gaps
 from taut.inputs.matrix import require_cells, require_target
-from taut.inputs.rows import Inputs
 from taut.inputs.targets import target_name
 from taut.parameters import Task
-from taut.row_values import (
-    groups_of,
-    outputs_of,
-    require_no_names,
-    weights_of,
-)
+from taut.row_values import as_opened, require_no_names
 from taut.settings import Settings
 from taut.shards.opened import Opened
 from taut.shards.values import ShardedRows, Shards, mapped
@@ -29,17 +21,15 @@ from taut.tables import roles
 from taut.tables.sharded import AnyTable, ShardedTable, edges_of, only, read_column
 from taut.tables.table import Table, require_columns
 from taut.tables.targets import read_target, require_in_range
-from taut.training import Given, Training, for_the_engine, has_reference_levels, prepare
+from taut.training import Given, Training, prepare
 
 
 def in_memory(task: Task, settings: Settings, opened: Opened, given: Given) -> Training:
     X = opened.rows
     if opened.columns is not None:
         # `prepare` takes the offset by name, so that the model remembers it.
-        names = [name for name in given if isinstance(name, str)]
-        names = [
-            name for name in names if not isinstance(given.offset, str) or name != given.offset
-        ]
+        names = {name for name in given if isinstance(name, str)}
+        names -= {given.offset} if isinstance(given.offset, str) else set()
         own = _read(task, settings.loss, X, given)._replace(offset=given.offset)
         return prepare(task, settings, X.select([c for c in X.columns if c not in names]), own)
     given = _with_labels(task, settings.loss, opened, given)
@@ -48,41 +38,24 @@ def in_memory(task: Task, settings: Settings, opened: Opened, given: Given) -> T
         X, given = X[kept.rows], Given(y, *map(kept.of, given[1:], given._fields[1:]))
     data = prepare(task, settings, X, given)
     outputs = replace(data.outputs, target=replace(data.outputs.target, name=name))
-    return _finished(replace(data, outputs=outputs), opened, kept)
+    return as_opened(replace(data, outputs=outputs), opened, kept)
 
 
-def in_shards(task: Task, settings: Settings, opened: Opened, given: Given) -> Training:
-    X: Any = opened.rows
-    offset_kind = given.offset if isinstance(given.offset, str) else given.offset is not None
+def in_shards(
+    task: Task, loss: str, opened: Opened, X: Any, given: Given
+) -> tuple[Any, Given, str | None, Kept | None]:
+    """The rows that have a target, their values cut alike, its name, and which they are."""
     if opened.columns is None:
-        X = ShardedRows(X, opened.edges, opened.width, opened.locate)
-        given = _with_labels(task, settings.loss, opened, given)
+        given = _with_labels(task, loss, opened, given)
     else:
-        names, table = [name for name in given if isinstance(name, str)], X
+        names, table = [name for name in given if isinstance(name, str)], opened.rows
         if not isinstance(table, ShardedTable):
-            table = ShardedTable(X, opened.edges, opened.columns, as_written=names)
-        given = _read(task, settings.loss, table, given)
+            table = ShardedTable(table, opened.edges, opened.columns, as_written=names)
+        given = _read(task, loss, table, given)
         X = table.select([column for column in table.columns if column not in names])
         require_cells((len(X), len(X.columns)))
-    name = target_name(given.y)
     X, own, kept = _with_a_target(X, given)
-    weights = weights_of(own.sample_weight, X)
-    outputs, offset = outputs_of(task, settings.loss, own, X, weights, name)
-    outputs = replace(outputs, target=replace(outputs.target, offset=offset_kind))
-    if isinstance(X, ShardedTable):
-        inputs = Inputs.of(X, weights, settings.features, has_reference_levels(settings))
-    else:
-        if settings.features is not None:
-            require_finite_cells(X)
-        inputs = Inputs(X, Columns(opened.width), settings.features)
-    data = for_the_engine(settings, inputs, outputs, weights, offset, groups_of(own.groups))
-    return _finished(data, opened, kept)
-
-
-def _finished(data: Training, opened: Opened, kept: Kept | None) -> Training:
-    columns = replace(data.columns, index_base=opened.index_base)
-    left_out = kept.total - len(kept.rows) if kept else 0
-    return replace(data, columns=columns, kept=kept, left_out=left_out)
+    return X, own, target_name(given.y), kept
 
 
 def _target(task: Task, loss: str, table: AnyTable, name: str) -> Any:

@@ -1,34 +1,47 @@
 """`training.prepare` for rows that are not in memory. The same checks run on each shard."""
 
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from taut.arrays import Floats, Integers
 from taut.columns import Columns
 from taut.engine import computing
 from taut.errors import InputError
 from taut.inputs.aligning import aligned
 from taut.inputs.finite import require_finite_cells
+from taut.inputs.gaps import Kept
 from taut.inputs.matrix import require_cells, require_target
 from taut.inputs.rows import Inputs
-from taut.inputs.targets import (
-    target_name,
-)
+from taut.inputs.targets import Outputs, target_name
 from taut.keywords import in_keywords
 from taut.parameters import Task
-from taut.row_values import (
-    groups_of,
-    outputs_of,
-    require_no_names,
-    weights_of,
-)
+from taut.row_values import as_opened, groups_of, outputs_of, require_no_names, weights_of
 from taut.scanned import computed
 from taut.settings import Settings
 from taut.shards.opened import Opened, Scanned
-from taut.shards.values import ShardedRows, mapped
-from taut.training import Given, Training, for_the_engine, prepare
+from taut.shards.values import ShardedRows
+from taut.training import Given, Training, for_the_engine, has_reference_levels, prepare
+
+# A fit holds a dozen numbers for each output of a row. One number for each may take this share of
+# the budget in a shard, and the second in rows that are read whole.
+_OUTPUTS_SHARE, _WHOLE_OUTPUTS_SHARE = 1 / 128, 1 / 16
+
+
+class _Labelled(NamedTuple):
+    """Shards with their checked values for each row. Nothing has been learnt from X yet."""
+
+    X: Any
+    outputs: Outputs
+    weights: Floats | None
+    offset: Floats | None
+    groups: Any
+    kept: Kept | None
 
 
 @contextmanager
@@ -37,75 +50,95 @@ def streamed(
 ) -> Iterator[Training]:
     """Unless it `may_load` them, even a few rows are worked on as shards."""
     with in_keywords(scanned):
-        whole = scanned.whole() if may_load else None
-        if whole is not None:
-            yield _in_memory(task, settings, whole, given)
-            return
-        with computing(settings), scanned.opened() as opened:
-            opened.rows.runner.edges = opened.edges
-            require_cells((int(opened.edges[-1]), opened.width))
-            yield _in_shards(task, settings, opened, given)
+        finer = None
+        if may_load and (whole := scanned.whole()):
+            given = Given(*map(computed, given))
+            classes = _classes_seen(whole, given.y) if task == "classification" else 1
+            finer = _recut(scanned, whole.edges, classes, _WHOLE_OUTPUTS_SHARE)
+            if finer is None:
+                yield _in_memory(task, settings, whole, given)
+                return
+            del whole
+        shards = partial(_in_shards, task, settings, given, scanned.memory)
+        with computing(settings), ExitStack() as stack:
+            opened, rows = stack.enter_context(shards(finer or scanned))
+            # Only now are the classes known.
+            if finer := _recut(scanned, opened.edges, len(rows.outputs.values), 2 * _OUTPUTS_SHARE):
+                stack.close()
+                opened, rows = stack.enter_context(shards(finer))
+            yield _training(settings, opened, rows)
+
+
+def _has_cells(opened: Opened) -> bool:
+    """Whether y may be among them."""
+    return opened.columns is not None or opened.labels is not None
 
 
 def _in_memory(task: Task, settings: Settings, whole: Opened, given: Given) -> Training:
-    X, given = whole.rows, Given(*map(computed, given))
-    if whole.columns is not None or whole.labels is not None:
+    if _has_cells(whole):
         from taut.streamed_tables import in_memory
 
         return in_memory(task, settings, whole, given)
-    return prepare(task, settings, X, given)
+    return prepare(task, settings, whole.rows, given)
 
 
-def _in_shards(task: Task, settings: Settings, opened: Opened, given: Given) -> Training:
-    if opened.columns is not None or opened.labels is not None:
-        from taut.streamed_tables import in_shards
+def _classes_seen(whole: Opened, y: Any) -> int:
+    """In a sample of y, which is still unchecked."""
+    if y is None and whole.labels is not None:
+        y = whole.labels.column(whole.labels.columns[0])
+    elif isinstance(y, str) and y in (whole.columns or ()):
+        y = whole.rows.column(y)
+    try:
+        return len({str(label) for part in (y[:2000], y[:: len(y) // 2000 + 1]) for label in part})
+    except (TypeError, LookupError):
+        return 1
 
-        return in_shards(task, settings, opened, given)
-    require_no_names(given)
-    require_target(given.y)
-    X = ShardedRows(opened.rows, opened.edges, opened.width, opened.locate, opened.holds_text)
-    if opened.holds_text and settings.features is None:
-        raise InputError("X holds text. Give it features=taut.Ngrams().")
-    if settings.features is not None:
-        require_finite_cells(X)
-    own = Given(*(aligned(v, X, name) for name, v in zip(given._fields, given, strict=True)))
-    weights = weights_of(own.sample_weight, X)
-    inputs = Inputs(X, Columns(opened.width, is_text=opened.holds_text), settings.features)
-    outputs, offset = outputs_of(task, settings.loss, own, X, weights, target_name(given.y))
-    groups = groups_of(own.groups)
-    return for_the_engine(settings, inputs, outputs, weights, offset, groups)
+
+def _recut(scanned: Scanned, edges: Integers, outputs: int, share: float) -> Scanned | None:
+    """In smaller shards, if these have too many rows for so many outputs."""
+    each = 8.0 * outputs / scanned.memory
+    if outputs <= 2 or each * np.diff(edges).max() <= share:
+        return None
+    return scanned.recut(math.ceil(each * edges[-1] / _OUTPUTS_SHARE))
 
 
 @contextmanager
-def checkpointed(
-    file: str | PathLike[str], data: Training, settings: Any, seed: int
-) -> Iterator[None]:
-    """The file keeps `seed` for `seed_for`, and is removed once the fit has ended well."""
-    from taut.shards.checkpoint import Checkpoint, digest
-
-    source = data.embedded.source if data.embedded else data.X
-    rows = mapped(_digest_of, source, data.outputs.values, data.weights, data.offset)
-    contents = digest([list(rows.each()), data.groups])
-    runner = rows.runner
-    runner.checkpoint = Checkpoint(Path(file), runner, contents, digest(settings), seed)
-    try:
-        yield
-    except BaseException:
-        runner.checkpoint.close(is_finished=False)
-        raise
-    runner.checkpoint.close(is_finished=True)
+def _in_shards(
+    task: Task, settings: Settings, given: Given, memory: float, scanned: Scanned
+) -> Iterator[tuple[Opened, _Labelled]]:
+    with scanned.opened() as opened:
+        opened.rows.runner.edges, opened.rows.runner.memory = opened.edges, memory
+        require_cells((int(opened.edges[-1]), opened.width))
+        yield opened, _labelled(task, settings.loss, opened, given)
 
 
-def _digest_of(piece: Any, *others: Any) -> bytes:
-    from taut.shards.checkpoint import digest
+def _labelled(task: Task, loss: str, opened: Opened, given: Given) -> _Labelled:
+    X = ShardedRows(opened.rows, opened.edges, opened.width, opened.locate, opened.holds_text)
+    offset_kind = given.offset if isinstance(given.offset, str) else given.offset is not None
+    if _has_cells(opened):
+        from taut.streamed_tables import in_shards
 
-    return digest((_contents(piece), others))
+        X, own, name, kept = in_shards(task, loss, opened, X, given)
+    else:
+        require_no_names(given)
+        require_target(given.y)
+        own = Given(*(aligned(v, X, name) for name, v in zip(given._fields, given, strict=True)))
+        name, kept = target_name(given.y), None
+    weights = weights_of(own.sample_weight, X)
+    outputs, offset = outputs_of(task, loss, own, X, weights, name)
+    outputs = replace(outputs, target=replace(outputs.target, offset=offset_kind))
+    return _Labelled(X, outputs, weights, offset, own.groups, kept)
 
 
-def _contents(piece: Any) -> Any:
-    """Without the flags that a sparse array caches as it is used."""
-    if hasattr(piece, "texts"):
-        return _contents(piece.numbers), piece.texts
-    if hasattr(piece, "tocsr"):
-        return piece.shape, piece.data, piece.indices, piece.indptr
-    return piece
+def _training(settings: Settings, opened: Opened, rows: _Labelled) -> Training:
+    X, outputs, weights, offset, groups, kept = rows
+    if opened.columns is not None:
+        inputs = Inputs.of(X, weights, settings.features, has_reference_levels(settings))
+    else:
+        if settings.features is not None:
+            require_finite_cells(X)
+        elif opened.holds_text:
+            raise InputError("X holds text. Give it features=taut.Ngrams().")
+        inputs = Inputs(X, Columns(opened.width, is_text=opened.holds_text), settings.features)
+    data = for_the_engine(settings, inputs, outputs, weights, offset, groups_of(groups))
+    return as_opened(data, opened, kept)

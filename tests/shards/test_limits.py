@@ -5,14 +5,25 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import sparse
 from test_same_model import assert_same, problem
 from uneven import Uneven
 
 import taut
 from taut import parallel
+from taut.selection import sampling
 from taut.shards.runner import Threads
 from taut.shards.slices import Sliceable
 from taut.shards.values import Rowwise, mapped, rows_at
+
+
+def peak_of(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def test_hundreds_of_folds():
@@ -40,12 +51,8 @@ def test_narrow_rows_stay_within_the_budget(given_folds):
     random, rows, memory = np.random.default_rng(0), 1_000_000, 6e7
     X = random.integers(0, 255, (rows, 1), np.uint8)
     y, cv = random.random(rows) < 0.5, np.arange(rows) % 5 if given_folds else 5
-    tracemalloc.start()
-    try:
-        taut.Classifier(alpha=[10, 9], cv=cv).fit(Sliceable(X, memory), y)
-        assert tracemalloc.get_traced_memory()[1] < memory
-    finally:
-        tracemalloc.stop()
+    model = taut.Classifier(alpha=[10, 9], cv=cv)
+    assert peak_of(lambda: model.fit(Sliceable(X, memory), y)) < memory
 
 
 def test_a_share_of_the_weight_never_falls_in_a_shard_without_any():
@@ -54,3 +61,36 @@ def test_a_share_of_the_weight_never_falls_in_a_shard_without_any():
         with Threads(6, 1e6) as runner:
             spread = Rowwise(runner.given([None] * 6), np.arange(7)).spread(weights)
             assert weights[rows_at(spread, np.cumsum(weights)[:-1] / weights.sum())].all()
+
+
+@pytest.mark.parametrize("kind", ["array", "table", "libsvm"])
+@pytest.mark.parametrize("rows", [12_000, 32_000], ids=["small enough to load", "in shards"])
+def test_many_classes_stay_within_the_budget(rows, kind, tmp_path, monkeypatch):
+    # The diagnostics' sample has a size of its own.
+    monkeypatch.setattr(sampling, "_MOST_ROWS", 1000)
+    random, memory = np.random.default_rng(0), 1.6e7
+    y = random.integers(0, 100, rows)
+    X = (y + random.integers(1, 9, rows))[:, None].astype(np.uint8)
+    source, target = tmp_path / "rows", None
+    if kind == "array":
+        source, target = X, y
+    elif kind == "table":
+        np.savetxt(source, np.c_[X, y], "%d", ",", header="x,y", comments="")
+        target = "y"
+    else:
+        np.savetxt(source, np.c_[y, X], "%d 1:%d")
+    model = taut.Classifier(alpha=10, solver=taut.GD(iterations=2), n_jobs=2)
+    whole = model.fit(X, y).coef_
+    model.fit(taut.scan(source, memory), target)
+    np.testing.assert_allclose(model.coef_, whole, atol=1e-9)
+    assert peak_of(lambda: model.fit(taut.scan(source, memory), target)) < memory
+
+
+def test_a_sparse_polynomial_stays_within_the_budget():
+    random, rows, memory = np.random.default_rng(0), 20_000, 4e7
+    columns = 15 * np.arange(20) + random.integers(0, 15, (rows, 20))
+    X = sparse.csr_array((random.random(20 * rows), columns.ravel(), 20 * np.arange(rows + 1)))
+    products = taut.Polynomial(2, center=False)
+    y, model = random.random(rows), taut.Regressor(features=products, alpha=100, n_jobs=2)
+    model.set_params(solver=taut.GD(iterations=2)).fit(taut.scan(X, memory), y)
+    assert peak_of(lambda: model.fit(taut.scan(X, memory), y)) < memory

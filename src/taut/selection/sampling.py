@@ -11,7 +11,7 @@ from taut.problem import Problem
 from taut.records import Sample
 from taut.shards.values import drawn
 
-_MOST_ROWS = 20_000
+_MOST_ROWS, _MOST_PREDICTIONS = 20_000, 2_000_000
 # Long rows, and those that must be made first, are dear.
 _MOST_ENTRIES, _LEAST_ROWS = 4_000_000, 5000
 
@@ -25,8 +25,8 @@ def training_sample(problem: Problem, columns: Selection, raw: Floats) -> Sample
 def sample_of(data: Data, weights: Floats, shares: int = 1) -> Integers:
     """One of some `shares` of a sample of the rows with weight."""
     affordable = int(_MOST_ENTRIES * len(data.weights) / (1 + data.matrix.product_cost / 0.15))
-    most = max(min(max(affordable, _LEAST_ROWS), _MOST_ROWS) // shares, 1)
-    return drawn(weights, most)
+    most = min(max(affordable, _LEAST_ROWS), _MOST_ROWS, _MOST_PREDICTIONS // len(data.targets))
+    return drawn(weights, max(most // shares, 1))
 
 
 def predicted(data: Data, rows: Integers, columns: Selection, raw: Floats) -> Floats:
@@ -37,7 +37,7 @@ def predicted(data: Data, rows: Integers, columns: Selection, raw: Floats) -> Fl
     entries_each = data.columns_read(columns)
     if data.matrix.is_sparse:
         # Chosen columns would be cut out again for each piece.
-        entries_each = data.matrix.stored // len(data.weights) * (columns is EVERY)
+        entries_each = data.matrix.stored // data.matrix.shape[0] * (columns is EVERY)
     pieces = -(-len(rows) * entries_each // BLOCK_ENTRIES)
     etas = parallel.each(
         lambda span: data.predict_rows(rows[span], columns, raw), cut(len(rows), pieces)

@@ -43,7 +43,9 @@ class Opened:
 
 
 class Scanned(ABC):
-    """Rows that need not fit in memory."""
+    """Rows that need not fit in `memory` bytes."""
+
+    memory: float
 
     @abstractmethod
     def opened(self) -> AbstractContextManager[Opened]:
@@ -51,6 +53,10 @@ class Scanned(ABC):
 
     def whole(self) -> Opened | None:
         """With all its rows in memory, in place of shards, if they are few and not on a cluster."""
+        return None
+
+    def recut(self, shards: int) -> "Scanned | None":
+        """With the budget that makes about this many shards; None if it cannot be read again."""
         return None
 
     def aligned(self, runner: "Runner", edges: Integers, name: str) -> Shards:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import call
 from typing import Any
 
@@ -66,6 +66,10 @@ class Sliceable(Scanned):
         holds_text = hasattr(source, "holds_text")
         rows_held = self.X if holds_text else source
         return Opened(rows_held, np.array([0, rows]), width, columns, holds_text=holds_text)
+
+    def recut(self, shards: int) -> "Sliceable":
+        _, (rows, _), nbytes, _ = self._source()
+        return replace(self, memory=working_bytes(rows, nbytes) / shards / SHARD_SHARE)
 
     def values(self) -> NDArray[Any]:
         return self.X if isinstance(self.X, np.ndarray) else super().values()
