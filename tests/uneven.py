@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from taut.features.texts import Texts
 from taut.shards.opened import Opened, Scanned
 from taut.shards.runner import Threads
 
@@ -21,6 +22,8 @@ class Uneven(Scanned):
     @contextmanager
     def opened(self):
         edges = np.cumsum([0, *self.sizes])
-        pieces = [self.X[a:b] if a < b else None for a, b in pairwise(edges)]
+        holds_text = isinstance(self.X, list | Texts)
+        X = Texts(self.X) if isinstance(self.X, list) else self.X
+        pieces = [X[a:b] if a < b else None for a, b in pairwise(edges)]
         with Threads(len(pieces), self.memory) as runner:
-            yield Opened(runner.given(pieces, "X"), edges, self.X.shape[1])
+            yield Opened(runner.given(pieces, "X"), edges, X.shape[1], holds_text=holds_text)

@@ -4,7 +4,6 @@ Folds depend on the seed and on each row's position, group and class. They never
 values or storage of X, on the weights, or on how the groups are spelt.
 """
 
-from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -13,14 +12,15 @@ import numpy as np
 from taut.arrays import Array2D, Floats, Integers
 from taut.checks import is_integer
 from taut.errors import InputError
+from taut.fold_checks import checked_fold_numbers, checked_pairs, require_whole_groups
 from taut.inputs.gaps import Kept
 from taut.inputs.labels import as_labels, encode
-from taut.inputs.numbers import as_array, require_vector
+from taut.inputs.numbers import require_vector
 from taut.inputs.targets import Outputs
 from taut.matrices.base import cut
 from taut.selection.folds import Split
 from taut.shards.values import RowValues, is_sharded
-from taut.text import count, printable, quote
+from taut.text import printable
 
 NEVER_HELD_OUT = -1
 _TIME_FOLDS = 5
@@ -65,7 +65,7 @@ def make_splits(
     else:
         splits = _given_splits(cv, X, outputs, groups, kept)
         if groups is not None:
-            _require_whole_groups(splits, groups)
+            require_whole_groups(splits, groups)
     splits = [_for_these_rows(split, outputs) for split in splits]
     if not any(
         _has_weight(train, weights) and _has_weight(test, weights) for train, test in splits
@@ -205,87 +205,17 @@ def _given_splits(
             pairs = list(cv.split(X if hasattr(X, "dtype") else np.zeros((rows, 1)), y, groups))
         except ValueError as error:
             raise InputError(f"cv could not split the rows: {printable(str(error))}") from error
-        return _checked_pairs(pairs, rows)
+        return checked_pairs(pairs, rows)
     entries = np.asarray(cv) if hasattr(cv, "__array__") else list(cv)
     if len(entries) == 0:
         raise InputError("cv holds no folds. A generator works only once: make it a list.")
     if np.iterable(entries[0]) and not isinstance(entries[0], str):
-        splits = _checked_pairs(entries, kept.total if kept else rows)
+        splits = checked_pairs(entries, kept.total if kept else rows)
     else:
-        numbers = _checked_fold_numbers(entries, kept.total if kept else rows)
+        numbers = checked_fold_numbers(entries, kept.total if kept else rows)
         # Lists of rows grow with the rows, and only the checks that follow need them.
         splits = _splits_of(numbers, None if kept or groups is not None else outputs)
     return [(kept.among(train), kept.among(test)) for train, test in splits] if kept else splits
-
-
-def _checked_fold_numbers(cv: Any, rows: int) -> Integers:
-    numbers = as_array(cv, "cv")
-    require_vector(numbers, "cv", rows)
-    if numbers.dtype.kind not in "biuf":
-        raise InputError(
-            f"cv must hold a whole number for each row, but cv[0] is {quote(numbers.item(0))}. "
-            "To keep labelled rows together, pass the labels as groups."
-        )
-    with np.errstate(invalid="ignore"):
-        folds = numbers.astype(np.intp)
-    if (folds != numbers).any():
-        first = int((folds != numbers).argmax())
-        raise InputError(f"cv must hold whole numbers, but cv[{first}] is {numbers[first]}.")
-    return folds
-
-
-def _checked_pairs(pairs: Iterable[Any], rows: int) -> list[Split]:
-    splits = []
-    for number, pair in enumerate(pairs):
-        try:
-            train, test = pair
-        except (TypeError, ValueError):
-            raise InputError(
-                f"cv[{number}] must be a (train, test) pair of row numbers; got {quote(pair)}."
-            ) from None
-        train = _checked_rows(train, f"The training rows of cv[{number}]", rows)
-        test = _checked_rows(test, f"The test rows of cv[{number}]", rows)
-        shared = _first_shared(train, test, rows)
-        if shared is not None:
-            raise InputError(
-                f"cv[{number}] both trains and tests on row {shared}. A held-out row must be "
-                "left out of training."
-            )
-        splits.append((train, test))
-    return splits
-
-
-def _checked_rows(given: Any, name: str, rows: int) -> Integers:
-    positions = as_array(given, name)
-    if positions.dtype == bool and positions.shape == (rows,):
-        return np.flatnonzero(positions)
-    if positions.ndim != 1 or (len(positions) and positions.dtype.kind not in "iu"):
-        raise InputError(f"{name} must be a list of row numbers; got {quote(given)}.")
-    outside = (positions < 0) | (positions >= rows)
-    if outside.any():
-        raise InputError(
-            f"{name} include {positions[outside.argmax()]}, but X has {count(rows, 'row')}, "
-            "numbered from 0."
-        )
-    return positions.astype(np.intp)
-
-
-def _require_whole_groups(splits: list[Split], groups: Integers) -> None:
-    for number, (train, test) in enumerate(splits):
-        shared = _first_shared(groups[train], groups[test], len(groups))
-        if shared is not None:
-            raise InputError(
-                f"Fold {number} of cv both trains and tests on the group of row "
-                f"{(groups == shared).argmax()}. Use a number of folds or a splitter that keeps "
-                "groups whole, or leave out groups."
-            )
-
-
-def _first_shared(train: Integers, test: Integers, size: int) -> int | None:
-    in_training = np.zeros(size, bool)
-    in_training[train] = True
-    shared = test[in_training[test]]
-    return int(shared[0]) if len(shared) else None
 
 
 def _has_weight(rows: Integers, weights: Floats | None) -> bool:

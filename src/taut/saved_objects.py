@@ -15,7 +15,8 @@ from taut.errors import InputError
 
 _HOMES = {
     "taut.methods": ("GD", "SGD"),
-    "taut.features.composition": ("Chain", "ChainMap", "ChosenMap", "Stack", "Unchanged"),
+    "taut.features.composed": ("ChainMap", "ChosenMap", "Stack", "Unchanged"),
+    "taut.features.composition": ("Chain",),
     "taut.features.learnt": ("Features", "KernelMap"),
     "taut.features.ngrams": ("Ngrams", "NgramMap"),
     "taut.features.patches": ("Patches", "PatchMap"),

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import lgamma
-from operator import call
 
 import numpy as np
 
-from taut import parallel, progress
+from taut import progress
 from taut.arrays import Floats, Integers
 from taut.choosing import Choice, job_for
 from taut.errors import InputError
@@ -206,8 +205,7 @@ def _by_folds(problem: Problem, settings: Settings, splits: Sequence[folding.Spl
     for stop in range(_STAGE, len(sizes) + _STAGE, _STAGE):
         models += path.walk(sizes[len(models) : stop])
         reached: Floats = sizes[: len(models)].astype(np.float64)
-        tasks = [partial(fold.advance, reached, job) for fold in folds]
-        problem.data.together(tasks) if problem.data.is_sharded else parallel.each(call, tasks)
+        folding.side_by_side(job, objective, [partial(f.advance, reached, job) for f in folds])
         folds = folding.usable(folds)
         mean, error, _ = folding.mean_and_error(folds, len(models))
         # Perfect fits differ only by rounding.

@@ -2,13 +2,13 @@
 
 import pickle
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, is_dataclass, replace
-from itertools import pairwise
+from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 import polars as pl
 import pytest
 from scipy import sparse
+from uneven import Uneven
 
 import taut
 from taut import embedding
@@ -20,8 +20,6 @@ from taut.features.ngram_counts import Hashing
 from taut.features.sources import Mixed
 from taut.features.texts import Texts
 from taut.shards.checkpoint import Checkpoint
-from taut.shards.opened import Opened, Scanned
-from taut.shards.runner import Threads
 from taut.shards.slices import Sliceable
 from taut.shards.values import ShardedRows
 
@@ -29,25 +27,10 @@ ROWS = 300
 WEIGHTS = np.random.default_rng(2).integers(0, 4, ROWS) * (np.arange(ROWS) >= 9) * 1.0
 
 
-@dataclass
-class Uneven(Scanned):
-    X: object
-    memory: float = 2e9
-    sizes: tuple = (7, 0, 193, 1, 0, 99)
-
-    @contextmanager
-    def opened(self):
-        X = Texts(self.X) if isinstance(self.X, list) else self.X
-        edges = np.cumsum([0, *self.sizes])
-        pieces = [X[a:b] if a < b else None for a, b in pairwise(edges)]
-        with Threads(len(pieces), self.memory) as runner:
-            rows = runner.given(pieces, "X")
-            yield Opened(rows, edges, X.shape[1], holds_text=hasattr(X, "holds_text"))
-
-    @contextmanager
-    def rows(self):
-        with self.opened() as o:
-            yield ShardedRows(o.rows, o.edges, o.width, holds_text=o.holds_text)
+@contextmanager
+def sharded(X):
+    with Uneven(X).opened() as o:
+        yield ShardedRows(o.rows, o.edges, o.width, holds_text=o.holds_text)
 
 
 def data(kind):
@@ -104,7 +87,7 @@ def assert_alike(left, right):
 
 
 def assert_same_map(unlearnt, X, context):
-    with Uneven(X).rows() as rows:
+    with sharded(X) as rows:
         learnt = unlearnt.learn(rows, replace(context, weights=rows.spread(context.weights)))
     assert_alike(learnt, unlearnt.learn(Texts(X) if isinstance(X, list) else X, context))
 
@@ -137,7 +120,7 @@ def test_the_same_map_is_learnt_from_text_beside_numbers():
         OnColumns(as_embedding(None), np.arange(2, 4)),
     ]
     assert_same_map(SideBySide(parts), X, Context(WEIGHTS, is_smooth=True))
-    with Uneven(X).rows() as rows:
+    with sharded(X) as rows:
         some = rows[np.array([250, 3, 200])]
     np.testing.assert_array_equal(some.numbers, X.numbers[[250, 3, 200]])
     assert some.texts["note"].documents == X.texts["note"][[250, 3, 200]].documents
@@ -165,10 +148,10 @@ def test_features_that_are_made_in_each_pass(monkeypatch, case, loss, penalty):
 
 @pytest.mark.parametrize("case", ["random", "sparse polynomial", "words and characters"])
 def test_a_large_output_is_made_in_blocks_and_joined_on_disk(monkeypatch, case):
-    monkeypatch.setattr(on_shards, "_ENTRIES_AT_ONCE", 200)
+    monkeypatch.setattr(on_shards, "_MOST_AT_ONCE", 200)
     monkeypatch.setattr(counted, "_CHARACTERS_AT_ONCE", 900)
     (X, y), features = data(CASES[case][0]), CASES[case][1]
-    assert_same_model(taut.Regressor, X, y, Uneven(X, 1e5), features=features, alpha=0.05)
+    assert_same_model(taut.Regressor, X, y, Uneven(X, memory=1e5), features=features, alpha=0.05)
 
 
 def test_the_size_limit_is_for_each_shard(monkeypatch):

@@ -31,6 +31,7 @@ MOST_BYTES = 4e9
 MOST_COLUMNS = 2**24
 # The entries of a dense block that is made at one time.
 BLOCK_ENTRIES = 1 << 20
+OVERFLOW = "The features of X overflow. Rescale X, or lower the degree."
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
 from taut.features.base import Reading, Selection, Source
-from taut.features.ngram_counts import Counts, Hashing
+from taut.features.ngram_counts import Counts, Hashing, stretches
 from taut.features.sources import Mixed, derived_rows, shard_room
 from taut.features.spool import joined_sparse
 from taut.features.texts import Texts
@@ -65,9 +62,7 @@ def _counted(piece: Source, readings: Sequence[Reading], room: float) -> Source:
 
 
 def _counts(hashing: Hashing, documents: list[str], room: float) -> Counts:
-    stretch = np.cumsum(list(map(len, documents))) // _CHARACTERS_AT_ONCE
-    cuts = [0, *(np.flatnonzero(np.diff(stretch)) + 1).tolist(), len(documents)]
-    parts = (hashing.count(documents[start:stop]) for start, stop in pairwise(cuts))
+    parts = (hashing.count(documents[a:b]) for a, b in stretches(documents, _CHARACTERS_AT_ONCE))
     width = 1 << hashing.bits
     whole: Any = joined_sparse((part.holding(part.counts) for part in parts), width, room)
     counts = Counts(whole.indptr, whole.indices, whole.data, width)

@@ -7,7 +7,8 @@ import numpy as np
 
 from taut.checks import is_integer
 from taut.errors import InputError
-from taut.features.composition import Chain, ChainMap, Stack
+from taut.features.composed import ChainMap, Stack
+from taut.features.composition import Chain
 
 
 def require_image_layout(X: Any, features: Any) -> None:

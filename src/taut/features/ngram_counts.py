@@ -1,6 +1,7 @@
 """How often each document holds each bucket."""
 
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
@@ -34,11 +35,9 @@ class Hashing:
         if len(documents) <= 1:
             return [documents]
         most_rows = 1 << (32 - self.bits if 16 < self.bits <= _MOST_SHORT_BITS else 16)
-        stretch = np.cumsum(list(map(len, documents))) // _BLOCK_CHARACTERS
-        cuts = [0, *(np.flatnonzero(np.diff(stretch)) + 1).tolist(), len(documents)]
         return [
             documents[first : min(first + most_rows, stop)]
-            for start, stop in pairwise(cuts)
+            for start, stop in stretches(documents, _BLOCK_CHARACTERS)
             for first in range(start, stop, most_rows)
         ]
 
@@ -69,6 +68,12 @@ class Hashing:
         keys = hashed(self.cut(documents), self.bits, kind)
         keys.sort()
         return keys, int(np.count_nonzero(keys[1:] != keys[:-1])) + min(len(keys), 1)
+
+
+def stretches(documents: list[str], characters: int) -> Iterator[tuple[int, int]]:
+    """The starts and stops of runs of documents with about this many characters each."""
+    stretch = np.cumsum(list(map(len, documents))) // characters
+    return pairwise([0, *(np.flatnonzero(np.diff(stretch)) + 1).tolist(), len(documents)])
 
 
 def hashed(cuts: list[tuple[Words | Characters, tuple[int, int]]], bits: int, kind: Any) -> Any:

@@ -9,7 +9,16 @@ import numpy as np
 from taut import parallel
 from taut.arrays import Array2D, Floats
 from taut.errors import InputError
-from taut.features.base import BLOCK_ENTRIES, EVERY, Map, Selection, Source, require_room, spans
+from taut.features.base import (
+    BLOCK_ENTRIES,
+    EVERY,
+    OVERFLOW,
+    Map,
+    Selection,
+    Source,
+    require_room,
+    spans,
+)
 from taut.shards.values import ShardedRows, Shards, mapped, stacked, summed
 
 # What is made from one shard may take this share of the budget, before it goes to a file.
@@ -109,7 +118,7 @@ def output(embedding: Map, source: Source, room: float) -> Source:
     def write(span: slice) -> None:
         whole[span] = lazy[span]
         if not np.isfinite(whole[span]).all():
-            raise InputError("The features of X overflow. Rescale X, or lower the degree.")
+            raise InputError(OVERFLOW)
 
     with np.errstate(over="ignore", invalid="ignore"):
         parallel.each(write, spans(rows, max(BLOCK_ENTRIES // embedding.width, 1)))

@@ -8,7 +8,7 @@ from scipy.linalg import lapack, solve_triangular
 from taut import parallel
 from taut.arrays import Floats, Integers
 from taut.errors import InputError
-from taut.features.base import Map, Source, spans
+from taut.features.base import OVERFLOW, Map, Source, spans
 
 MOST_ROWS = 15_000
 _ROWS_EACH = 400
@@ -65,7 +65,7 @@ def _factorised(
     # Dealt alternately, as later blocks are longer.
     parallel.each(fill, blocks[::2] + blocks[1::2])
     if not np.isfinite(kernel.diagonal()).all():
-        raise InputError("The features of X overflow. Rescale X, or lower the degree.")
+        raise InputError(OVERFLOW)
     # Each row's remainder is judged against its own length, as lengths may differ widely.
     lengths = np.sqrt(kernel.diagonal()) + 1e-150
     kernel /= lengths

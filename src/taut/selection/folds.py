@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial, reduce
-from operator import add
+from operator import add, call
 from typing import NamedTuple
 
 import numpy as np
 
+from taut import parallel
 from taut.arrays import Floats, Integers
 from taut.errors import InputError
 from taut.matrices.base import Selection
@@ -26,6 +27,8 @@ from taut.solvers.refits import Relaxer
 
 # Training rows and held-out rows: their positions, or for shards each row's copies, as `RowValues`.
 Split = tuple[Integers, Integers]
+# The vectors of coefficients that a fold holds during a pass for several alphas.
+_VECTORS_EACH = 100
 
 
 class Workings(NamedTuple):
@@ -67,13 +70,10 @@ class Fold:
         if self._workings is None:
             return
         solver, score, self.weight, data = self._workings
-        self.null_value = solver.objective.null_value
-        objective = solver.objective
-        relaxer = (
-            Relaxer(objective, job.penalty(objective), len(data.weights) - self.held_out)
-            if job.relax
-            else None
-        )
+        objective, relaxer = solver.objective, None
+        self.null_value = objective.null_value
+        if job.relax:
+            relaxer = Relaxer(objective, job.penalty(objective), len(data.weights) - self.held_out)
         for batch in solver.solve(alphas[len(self.scores) :], job.limits):
             W, columns = batch.w[:, None], batch.columns
             if relaxer:
@@ -133,6 +133,16 @@ def prepare(problem: Problem, job: Job, splits: Sequence[Split]) -> tuple[Object
     return reduce(add, parts.values()).objective(problem.rule), [
         Fold(partial(without, number), size(splits[number][1]), samples[number]) for number in parts
     ]
+
+
+def side_by_side(job: Job, objective: Objective, tasks: Sequence[Callable[[], None]]) -> None:
+    """Folds on shards share their passes, and those in memory share out the threads."""
+    # Threads gain nothing on tiny folds, whose time goes to Python unless it goes to L0's proofs.
+    is_tiny = job.matrix.shape[1] <= 100 and (job.by_gram or job.matrix.stored <= 100_000)
+    if job.data.is_sharded or (is_tiny and job.l2 is None):
+        job.data.together(tasks, _VECTORS_EACH * objective.start.nbytes)
+    else:
+        parallel.each(call, tasks)
 
 
 def weights_of(problem: Problem, rows: Integers) -> Floats:
@@ -211,10 +221,8 @@ def mean_and_error(folds: Sequence[Fold], count: int) -> tuple[Floats, Floats, I
 
     Folds count by their held-out weight.
     """
-    weights, scores = (
-        [fold.weight for fold in folds],
-        np.array([fold.scores[:count] for fold in folds]),
-    )
+    weights = [fold.weight for fold in folds]
+    scores = np.array([fold.scores[:count] for fold in folds])
     means = np.average(scores, axis=0, weights=weights)
     best = means.argmin(axis=1)
     mean, scores = means[np.arange(count), best], scores[:, np.arange(count), best]

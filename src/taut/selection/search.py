@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import call
 
 import numpy as np
 
-from taut import parallel, progress
+from taut import progress
 from taut.arrays import Floats, Integers
 from taut.errors import InputError
 from taut.objectives.base import Objective
@@ -25,8 +24,6 @@ _MANY_COLUMNS = 10_000
 _LARGEST_SPECTRUM = 12_000
 # What all the folds together may hold on to between stages.
 _KEPT_BYTES = 1e9
-# The vectors of coefficients that a fold holds during a pass for several alphas.
-_VECTORS_EACH = 100
 
 
 @dataclass(frozen=True)
@@ -63,8 +60,6 @@ def by_folds(
         )
     for_folds = replace(job, limits=job.limits._replace(needs_gap=False))
     solver, trace = job.solver(objective), Trace(problem, objective, bool(job.l1_ratio), PATH_BYTES)
-    # Threads gain nothing on tiny folds, whose time goes to Python.
-    tiny = job.matrix.shape[1] <= 100 and (job.by_gram or job.matrix.stored <= 100_000)
 
     def advance(fold: folding.Fold, stop: int) -> None:
         fold.advance(alphas[:stop], for_folds)
@@ -94,10 +89,7 @@ def by_folds(
             stage()
         else:
             tasks = [*(partial(advance, fold, stop) for fold in folds), stage]
-            if tiny or problem.data.is_sharded:
-                problem.data.together(tasks, _VECTORS_EACH * objective.start.nbytes)
-            else:
-                parallel.each(call, tasks)
+            folding.side_by_side(job, objective, tasks)
             ahead = max(7 * stride.stage, stop + 2 * stride.stage)
             progress.advance(stop, len(alphas) if given is not None else ahead)
         folds = folding.usable(folds)

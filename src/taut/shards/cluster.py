@@ -13,9 +13,9 @@ from weakref import WeakValueDictionary
 import taut
 from taut.shards.connection import Link, connected, require_version
 from taut.shards.orders import Order, Reply, dumps, home_maker, taut_pass
-from taut.shards.packing import INLINE, Dependencies, Packer, inputs_first, is_future
+from taut.shards.packing import INLINE, Dependencies, Packer, is_future
 from taut.shards.runner import Runner
-from taut.shards.steps import Step
+from taut.shards.steps import Step, inputs_first
 from taut.shards.visits import added
 
 __all__ = ["Cluster", "connected"]

@@ -82,14 +82,3 @@ class Packer:
         if future is None:
             future = self._parcels[key] = self._submit(unpacked, data, worker)
         return future
-
-
-def inputs_first(steps: Sequence[Step]) -> list[Step]:
-    ordered: dict[Step, None] = {}
-    waiting = list(steps)
-    while waiting:
-        if missing := [step for step in waiting[-1].inputs if step not in ordered]:
-            waiting += missing
-        else:
-            ordered[waiting.pop()] = None
-    return list(ordered)

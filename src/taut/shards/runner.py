@@ -12,9 +12,9 @@ import numpy as np
 from taut import parallel, progress
 from taut.arrays import Floats, Integers
 from taut.shards.lockstep import Lockstep
-from taut.shards.steps import Step, unchanged
+from taut.shards.steps import Step, inputs_first, unchanged
 from taut.shards.values import Shards
-from taut.shards.visits import Slot, Sums, added, leaves_of, visit
+from taut.shards.visits import Slot, Sums, added, visit
 
 if TYPE_CHECKING:
     from taut.shards.checkpoint import Checkpoint
@@ -140,9 +140,9 @@ class Runner(ABC):
                     sums[place] = added(sums[place], term)
                 if done == self.count or (checkpoint and checkpoint.is_due):
                     self._check()
-                    for place in some if checkpoint else ():
-                        assert checkpoint is not None
-                        checkpoint.record(keys[place], done, sums[place])
+                    if checkpoint:
+                        for place in some:
+                            checkpoint.record(keys[place], done, sums[place])
                 if share:
                     self.report(done)
             self.passes.append(share * (1 - first / self.count))
@@ -171,7 +171,7 @@ class Threads(Runner):
         slots = [self._slots[index] for index in indices]
         for slot in slots:
             slot.forget_all_but(self.live)
-        leaves = {leaf.token: self.leaves[leaf] for leaf in leaves_of(steps)}
+        leaves = {s.token: self.leaves[s] for s in inputs_first(steps) if s.function is None}
         own = [{token: values[index] for token, values in leaves.items()} for index in indices]
         return visit(steps, slots, own)
 

@@ -1,6 +1,6 @@
 """Recipes that are followed once for each shard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 from uuid import uuid4
@@ -24,6 +24,17 @@ class Step:
     @property
     def inputs(self) -> list["Step"]:
         return [argument for argument in self.arguments if isinstance(argument, Step)]
+
+
+def inputs_first(steps: Sequence[Step]) -> list[Step]:
+    ordered: dict[Step, None] = {}
+    waiting = list(steps)
+    while waiting:
+        if missing := [step for step in waiting[-1].inputs if step not in ordered]:
+            waiting += missing
+        else:
+            ordered[waiting.pop()] = None
+    return list(ordered)
 
 
 def unchanged(value: Any) -> Any:

@@ -87,16 +87,6 @@ def visit(
     return parallel.in_order(values, range(len(slots)), at_once)
 
 
-def leaves_of(steps: Sequence[Step]) -> list[Step]:
-    seen, waiting = {}, list(steps)
-    while waiting:
-        step = waiting.pop()
-        if step.token not in seen:
-            seen[step.token] = step
-            waiting += step.inputs
-    return [step for step in seen.values() if step.function is None]
-
-
 def added(sums: Sums, more: Sequence[Any] | None) -> Sums:
     """Field by field, and in place: each shard must return arrays of its own."""
     if sums is None or more is None:

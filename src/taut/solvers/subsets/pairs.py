@@ -40,7 +40,7 @@ def best_swap(gram: Floats, slope: Floats, count: int, places: Integers) -> Swap
 
     # The first axis is now the pair that leaves.
     out = places[_pairs(len(places))]
-    back, freed = _whitened(A, *out, B[:, some]), _whitened(A, *out, w.T)
+    back, freed = _whitened(A, out, B[:, some]), _whitened(A, out, w.T)
     curvature = left[some][:, some] + back.mT @ back
     gradient = gradient[:, some] - freed.mT @ back
     squares, (i, j) = gradient.mT @ gradient, _pairs(len(some))
@@ -53,8 +53,9 @@ def best_swap(gram: Floats, slope: Floats, count: int, places: Integers) -> Swap
     return Swap(out[:, pair], count + some[[i[into], j[into]]], float(gains[pair, into]))
 
 
-def _whitened(A: Floats, first: Integers, second: Integers, rows: Floats) -> Floats:
+def _whitened(A: Floats, pairs: Integers, rows: Floats) -> Floats:
     """For each pair of places, its two `rows` over the Cholesky factor of its block of `A`."""
+    first, second = pairs
     own, across = A.diagonal()[:, None], A[first, second][:, None]
     multiple = across / own[first]
     rest = np.maximum(own[second] - multiple * across, DEPENDENT * own[second])
