@@ -13,6 +13,7 @@ from taut.arrays import Floats, Integers
 from taut.columns import Columns
 from taut.engine import computing
 from taut.errors import InputError
+from taut.features.allowance import allowance
 from taut.inputs.aligning import aligned
 from taut.inputs.finite import require_finite_cells
 from taut.inputs.gaps import Kept
@@ -24,13 +25,15 @@ from taut.parameters import Task
 from taut.row_values import as_opened, groups_of, outputs_of, require_no_names, weights_of
 from taut.scanned import computed
 from taut.settings import Settings
-from taut.shards.opened import Opened, Scanned
+from taut.shards.opened import SHARD_SHARE, WHOLE_SHARE, Opened, Scanned
 from taut.shards.values import ShardedRows
 from taut.training import Given, Training, for_the_engine, has_reference_levels, prepare
 
 # A fit holds a dozen numbers for each output of a row. One number for each may take this share of
 # the budget in a shard, and the second in rows that are read whole.
 _OUTPUTS_SHARE, _WHOLE_OUTPUTS_SHARE = 1 / 128, 1 / 16
+# A fit in memory takes about three times the room of its sparse features.
+_FEATURES_SHARE = 1 / 4
 
 
 class _Labelled(NamedTuple):
@@ -53,15 +56,14 @@ def streamed(
         finer = None
         if may_load and (whole := scanned.whole()):
             given = Given(*map(computed, given))
-            classes = _classes_seen(whole, given.y) if task == "classification" else 1
-            finer = _recut(scanned, whole.edges, classes, _WHOLE_OUTPUTS_SHARE)
-            if finer is None:
-                yield _in_memory(task, settings, whole, given)
+            loaded = _if_it_fits(task, settings, scanned, whole, given)
+            if isinstance(loaded, Training):
+                yield loaded
                 return
-            del whole
-        shards = partial(_in_shards, task, settings, given, scanned.memory)
+            finer, whole = loaded, None
+        shards = partial(_in_shards, task, settings.loss, given, scanned)
         with computing(settings), ExitStack() as stack:
-            opened, rows = stack.enter_context(shards(finer or scanned))
+            opened, rows = stack.enter_context(shards(finer))
             # Only now are the classes known.
             if finer := _recut(scanned, opened.edges, len(rows.outputs.values), 2 * _OUTPUTS_SHARE):
                 stack.close()
@@ -72,6 +74,21 @@ def streamed(
 def _has_cells(opened: Opened) -> bool:
     """Whether y may be among them."""
     return opened.columns is not None or opened.labels is not None
+
+
+def _if_it_fits(
+    task: Task, settings: Settings, scanned: Scanned, whole: Opened, given: Given
+) -> Training | Scanned:
+    """Few rows can still have too many classes or features, and must then be cut after all."""
+    classes = _classes_seen(whole, given.y) if task == "classification" else 1
+    finer = _recut(scanned, whole.edges, classes, _WHOLE_OUTPUTS_SHARE)
+    if finer is not None:
+        return finer
+    if settings.features is None or not (finer := scanned.recut(round(WHOLE_SHARE / SHARD_SHARE))):
+        return _in_memory(task, settings, whole, given)
+    with allowance(_FEATURES_SHARE * scanned.memory):
+        return _in_memory(task, settings, whole, given)
+    return finer
 
 
 def _in_memory(task: Task, settings: Settings, whole: Opened, given: Given) -> Training:
@@ -104,12 +121,15 @@ def _recut(scanned: Scanned, edges: Integers, outputs: int, share: float) -> Sca
 
 @contextmanager
 def _in_shards(
-    task: Task, settings: Settings, given: Given, memory: float, scanned: Scanned
+    task: Task, loss: str, given: Given, scanned: Scanned, finer: Scanned | None
 ) -> Iterator[tuple[Opened, _Labelled]]:
-    with scanned.opened() as opened:
-        opened.rows.runner.edges, opened.rows.runner.memory = opened.edges, memory
+    with (finer or scanned).opened() as opened:
+        opened.rows.runner.edges = opened.edges
+        if finer:
+            # Its own budget served only to size the shards.
+            opened.rows.runner.memory = scanned.memory
         require_cells((int(opened.edges[-1]), opened.width))
-        yield opened, _labelled(task, settings.loss, opened, given)
+        yield opened, _labelled(task, loss, opened, given)
 
 
 def _labelled(task: Task, loss: str, opened: Opened, given: Given) -> _Labelled:

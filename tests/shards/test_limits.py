@@ -86,11 +86,13 @@ def test_many_classes_stay_within_the_budget(rows, kind, tmp_path, monkeypatch):
     assert peak_of(lambda: model.fit(taut.scan(source, memory), target)) < memory
 
 
-def test_a_sparse_polynomial_stays_within_the_budget():
-    random, rows, memory = np.random.default_rng(0), 20_000, 4e7
+@pytest.mark.parametrize("rows", [15_000, 25_000], ids=["small enough to load", "in shards"])
+def test_a_sparse_polynomial_stays_within_the_budget(rows):
+    random, memory = np.random.default_rng(0), 4e7
     columns = 15 * np.arange(20) + random.integers(0, 15, (rows, 20))
     X = sparse.csr_array((random.random(20 * rows), columns.ravel(), 20 * np.arange(rows + 1)))
     products = taut.Polynomial(2, center=False)
     y, model = random.random(rows), taut.Regressor(features=products, alpha=100, n_jobs=2)
     model.set_params(solver=taut.GD(iterations=2)).fit(taut.scan(X, memory), y)
     assert peak_of(lambda: model.fit(taut.scan(X, memory), y)) < memory
+    np.testing.assert_allclose(model.coef_, model.fit(X, y).coef_, atol=1e-12)

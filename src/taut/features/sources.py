@@ -9,6 +9,7 @@ import numpy as np
 from taut import parallel
 from taut.arrays import Array2D, Floats
 from taut.errors import InputError
+from taut.features.allowance import spend
 from taut.features.base import (
     BLOCK_ENTRIES,
     EVERY,
@@ -107,6 +108,7 @@ def output(embedding: Map, source: Source, room: float) -> Source:
     """Written out if it is sparse, or takes no more than `room` bytes."""
     rows, entries = source.shape[0], embedding.entries(source)
     if entries is not None:
+        spend(12 * entries)
         advice = "Make fewer features, or use fewer rows."
         require_room(f"The {entries:,.0f} non-zero features of {rows:,} rows", 12 * entries, advice)
         return embedding.apply(source)

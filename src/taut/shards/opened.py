@@ -43,9 +43,9 @@ class Opened:
 
 
 class Scanned(ABC):
-    """Rows that need not fit in `memory` bytes."""
+    """Rows that need not fit in memory. `memory` is the budget of those that can be `recut`."""
 
-    memory: float
+    memory: float = DEFAULT_MEMORY
 
     @abstractmethod
     def opened(self) -> AbstractContextManager[Opened]:
