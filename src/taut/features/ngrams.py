@@ -8,22 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from taut import parallel
-from taut.arrays import Array2D, Floats, Integers
+from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.checks import flag, is_integer, is_number, refuse
 from taut.errors import InputError
 from taut.features import ngram_kernels as kernels
 from taut.features import ngram_names
-from taut.features.base import (
-    EVERY,
-    Context,
-    Embedding,
-    Map,
-    Namer,
-    Reading,
-    Selection,
-    Source,
-    listed,
-)
+from taut.features.base import Context, Embedding, Map, Namer, Reading, Source, listed
 from taut.features.counted import Counted
 from taut.features.ngram_counts import Counts, Hashing, Sizes, places_among
 from taut.features.numbers import sparse_row

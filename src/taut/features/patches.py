@@ -10,18 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from taut.arrays import Floats, Integers
+from taut.arrays import EVERY, Floats, Integers, Selection
 from taut.checks import is_integer, is_number, positive_integer, refuse
 from taut.errors import InputError
 from taut.features.base import (
     BLOCK_ENTRIES,
-    EVERY,
     MOST_BYTES,
     Context,
     Embedding,
     Map,
     Namer,
-    Selection,
     Source,
     listed,
     require_room,

@@ -8,17 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taut.arrays import Array2D, Booleans, Floats, Integers
+from taut.arrays import EVERY, Array2D, Booleans, Floats, Integers, Selection
 from taut.checks import flag, positive_integer, refuse
 from taut.errors import InputError
 from taut.features.base import (
     BLOCK_ENTRIES,
-    EVERY,
     Context,
     Embedding,
     Map,
     Namer,
-    Selection,
     Source,
     listed,
     require_room,

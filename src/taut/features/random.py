@@ -8,19 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taut.arrays import Array2D, Floats, Integers
+from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.checks import flag, is_integer, is_number, positive_integer, refuse
 from taut.errors import InputError
 from taut.features.base import (
     BLOCK_ENTRIES,
-    EVERY,
     MOST_BYTES,
     MOST_COLUMNS,
     Context,
     Embedding,
     Map,
     Namer,
-    Selection,
     Source,
     listed,
     require_room,

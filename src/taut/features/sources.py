@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from taut import parallel
-from taut.arrays import Array2D, Floats
+from taut.arrays import EVERY, Array2D, Floats, Selection
 from taut.errors import InputError
-from taut.features.base import BLOCK_ENTRIES, EVERY, Map, Selection, Source, require_room, spans
+from taut.features.allowance import spend
+from taut.features.base import BLOCK_ENTRIES, OVERFLOW, Map, Source, require_room, spans
 from taut.shards.values import ShardedRows, Shards, mapped, stacked, summed
 
 # What is made from one shard may take this share of the budget, before it goes to a file.
@@ -98,6 +99,7 @@ def output(embedding: Map, source: Source, room: float) -> Source:
     """Written out if it is sparse, or takes no more than `room` bytes."""
     rows, entries = source.shape[0], embedding.entries(source)
     if entries is not None:
+        spend(12 * entries)
         advice = "Make fewer features, or use fewer rows."
         require_room(f"The {entries:,.0f} non-zero features of {rows:,} rows", 12 * entries, advice)
         return embedding.apply(source)
@@ -109,7 +111,7 @@ def output(embedding: Map, source: Source, room: float) -> Source:
     def write(span: slice) -> None:
         whole[span] = lazy[span]
         if not np.isfinite(whole[span]).all():
-            raise InputError("The features of X overflow. Rescale X, or lower the degree.")
+            raise InputError(OVERFLOW)
 
     with np.errstate(over="ignore", invalid="ignore"):
         parallel.each(write, spans(rows, max(BLOCK_ENTRIES // embedding.width, 1)))

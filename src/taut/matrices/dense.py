@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from taut.arrays import Array2D, Floats
+from taut.arrays import Array2D, Floats, Selection
 from taut.matrices.base import (
     BLOCK_ENTRIES,
-    Selection,
     cut,
     dense_moments,
     origin_of,

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from taut import parallel
-from taut.arrays import Array2D, Booleans, Floats, Integers
+from taut.arrays import EVERY, Array2D, Booleans, Floats, Integers, Selection
 from taut.matrices import vectors
-from taut.matrices.base import BLOCK_ENTRIES, EVERY, Matrix, Selection, dense_moments, row_blocks
+from taut.matrices.base import BLOCK_ENTRIES, Matrix, dense_moments, row_blocks
 from taut.matrices.kernels import Vectors
 from taut.matrices.sparse import ROWS_EACH
 from taut.matrices.vectors import aligned

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from taut.arrays import Array2D, Floats, Integers
+from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.features.sources import Lazy
 from taut.matrices import dense, implicit
-from taut.matrices.base import EVERY, Matrix, Selection, origin_of, typical_rows
+from taut.matrices.base import Matrix, origin_of, typical_rows
 from taut.shards.values import ShardedRows, Shards, gathered, mapped, stacked
 
 

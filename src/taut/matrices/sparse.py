@@ -5,10 +5,10 @@ import threading
 import numpy as np
 from scipy import sparse
 
-from taut.arrays import Array2D, Floats, Integers
+from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.errors import InputError
 from taut.matrices import vectors
-from taut.matrices.base import EVERY, Selection, origin_of, row_blocks, typical_rows
+from taut.matrices.base import origin_of, row_blocks, typical_rows
 
 _LARGEST_SIDE = 2**31 - 1
 # Keeps a block's predictions and residuals in cache, and a block's work short enough for Ctrl-C.
@@ -152,5 +152,6 @@ def sparse_origin(sample: Array2D) -> Floats:
     # A column with zeros among its values is never many deviations from zero.
     mostly_set = columns[counts == sample.shape[0]]
     origin = np.zeros(sample.shape[1])
-    origin[mostly_set] = origin_of(sample[:, mostly_set].toarray())
+    # An origin costs a copy of the array, which the weight of a common word would not repay.
+    origin[mostly_set] = origin_of(sample[:, mostly_set].toarray(), far=50)
     return origin

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taut import parallel
-from taut.arrays import Array2D, Floats
+from taut.arrays import Array2D, Floats, Selection
 from taut.matrices import kernels
-from taut.matrices.base import Selection, cut
+from taut.matrices.base import cut
 from taut.matrices.kernels import Vectors
 from taut.matrices.lanes import LANES
 
@@ -108,6 +108,8 @@ def moments(vectors: Vectors, weights: Floats, length: int) -> Floats:
     ones, others, usual = np.zeros(length, np.uint32), np.zeros((length, 3)), weights.max()
     weights = np.require(weights, requirements=["C", "W"])
     has_others = kernels.moments(vectors, weights, usual, ones, others)
+    if not ones.any():
+        return np.ascontiguousarray(others.T)
     out = np.outer([usual, usual, 1.0], ones)
     if has_others:
         out += others.T
@@ -115,7 +117,7 @@ def moments(vectors: Vectors, weights: Floats, length: int) -> Floats:
 
 
 def gram(left: Array2D, rows: Vectors, weights: Floats, known: int) -> Floats:
-    """Rows `known:` of the weighted Gram matrix of `rows`, as far as their CSC columns `left` go."""
+    """Rows `known:` of the Gram matrix of `rows`, as far as their CSC columns `left` go."""
     columns, count = compressed(left), left.shape[1]
     out, weights = np.zeros((count, known + count)), np.require(weights, requirements=["C", "W"])
 

@@ -7,8 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from taut import parallel
-from taut.arrays import Floats, Integers
-from taut.matrices.base import BLOCK_ENTRIES, EVERY, Matrix, Selection, cut, row_blocks
+from taut.arrays import EVERY, Floats, Integers, Selection
+from taut.matrices.base import BLOCK_ENTRIES, Matrix, cut, row_blocks
 from taut.matrices.sharded import Sharded
 from taut.once import once
 from taut.shards.values import RowValues, mapped, positives, summed

@@ -6,10 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from taut.arrays import Floats, Integers
+from taut.arrays import Floats, Integers, Selection
 from taut.losses import Loss, RowHessian
 from taut.matrices import products
-from taut.matrices.base import Matrix, Selection
+from taut.matrices.base import Matrix
 from taut.matrices.sharded import Sharded
 from taut.objectives import sums
 from taut.objectives.base import Evaluation
@@ -186,8 +186,20 @@ class DataHessian:
         return diagonal if coupling is None else per_row(_own, diagonal, coupling)
 
     def diagonal(self) -> Floats:
-        """With each column's curvature taken as even over the rows, which costs no pass."""
-        return np.outer(self.own.sum(axis=1), self._objective.scaling.spread**2)
+        """Roughly. Taking each column's curvature as even over the rows costs no pass.
+
+        That fails where a sparse column's few rows may curve without bound.
+        """
+        objective, totals = self._objective, self.own.sum(axis=1)
+        data, scaling = objective.data, objective.scaling
+        if objective.loss.is_bounded or not data.matrix.is_sparse:
+            return np.outer(totals, scaling.spread**2)
+        sums = np.array([data.moments_under(own)[:2] for own in self.own])
+        first, second = (
+            objective.joined([totals[:, None], sums[:, i]], totals.shape) for i in (0, 1)
+        )
+        centred = second - scaling.shift * (2 * first - np.outer(totals, scaling.shift))
+        return np.asarray(np.maximum(centred, 1e-12 * second) * scaling.scale**2)
 
     def block(self, coordinates: Integers, dtype: Any = np.float64) -> Floats:
         objective, (diagonal, coupling) = self._objective, self.per_row

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from taut.arrays import Booleans, Floats, Integers
-from taut.matrices.base import EVERY, Selection, cut
+from taut.arrays import EVERY, Booleans, Floats, Integers, Selection
+from taut.matrices.base import cut
 
 # A variance this small beside the mean square is rounding error: the column is constant.
 _CONSTANT = 1e-13

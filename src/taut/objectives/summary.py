@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from taut import parallel
-from taut.arrays import Array2D, Floats, Integers
+from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.matrices import products
-from taut.matrices.base import EVERY, Selection, cut
+from taut.matrices.base import cut
 from taut.objectives.data import Data
 from taut.objectives.quadratic import Quadratic, SparseQuadratic
 from taut.objectives.scaling import ScalingRule
@@ -87,7 +87,7 @@ def _squares(data: Data) -> Floats:
 
 
 def _sparse_sums(data: Data) -> tuple[Array2D, Floats, Floats]:
-    """Threads share out the rows of the product: adding sparse matrices is as slow as making them."""
+    """Threads share out the product's rows: sparse matrices are as slow to add as to make."""
     kept = data.weighted_rows
     piece = data.matrix.read(kept if len(kept) < len(data.weights) else EVERY, EVERY)
     design = sparse.hstack([sparse.csr_array(np.ones((len(kept), 1))), piece], format="csr")

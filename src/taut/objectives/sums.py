@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taut.arrays import Floats, Integers
+from taut.arrays import EVERY, Floats, Integers, Selection
 from taut.losses import Loss
 from taut.matrices import products
-from taut.matrices.base import EVERY, Matrix, Selection
+from taut.matrices.base import Matrix
 from taut.matrices.dense import Dense
 from taut.objectives.data import Data
 from taut.objectives.scaling import Scaling

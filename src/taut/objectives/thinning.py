@@ -5,9 +5,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from taut.arrays import Floats, Integers
+from taut.arrays import EVERY, Floats, Integers
 from taut.matrices import as_matrix
-from taut.matrices.base import EVERY, Matrix
+from taut.matrices.base import Matrix
 from taut.matrices.sharded import Sharded
 from taut.objectives.base import Objective
 from taut.objectives.data import Data

@@ -5,8 +5,7 @@ Scales, and the penalty's weight against a single row, stay at their all-row val
 
 import numpy as np
 
-from taut.arrays import Floats
-from taut.matrices.base import EVERY, Selection
+from taut.arrays import EVERY, Floats, Selection
 from taut.objectives.data import Data
 from taut.shards.values import summed
 from taut.solvers.spectral import ColumnSpectrum, RowSpectrum

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from taut.arrays import Booleans, Floats, Integers
-from taut.matrices.base import EVERY, Matrix, Selection
+from taut.arrays import EVERY, Booleans, Floats, Integers, Selection
+from taut.matrices.base import Matrix
 from taut.matrices.sharded import Sharded
 from taut.objectives.base import Objective
 from taut.penalties import ElasticNet

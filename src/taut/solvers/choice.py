@@ -221,13 +221,14 @@ class Job:
         if isinstance(objective, Quadratic):
             return partial(ColumnSpectrum, objective) if self.many_alphas else None
         assert isinstance(objective, RowObjective)
+        may_ascend = not factored and self.loss.is_bounded and self._by_dual_ascent(objective)
         if self.by_kernel and objective.quadratic:
             return partial(RowSpectrum, objective)
-        if self.by_kernel:
+        if self.by_kernel and (self.many_alphas or not may_ascend):
             return partial(RotatedProposer, objective, self.limits, self.memory / self.fits)
         if objective.quadratic and self.many_alphas:
             return partial(Lanczos, objective, self.limits)
-        if not factored and self.loss.is_bounded and self._by_dual_ascent(objective):
+        if may_ascend:
             from taut.solvers.dual_ascent import DualAscent
 
             return partial(DualAscent, objective, self.limits)

@@ -6,9 +6,8 @@ Nothing guards a step: where the loop does not settle, `Newton` takes over.
 
 import numpy as np
 
-from taut.arrays import Floats, Integers
+from taut.arrays import EVERY, Floats, Integers
 from taut.compiled import callback
-from taut.matrices.base import EVERY
 from taut.matrices.extract import Extract
 from taut.matrices.vectors import aligned
 from taut.objectives.rows import RowObjective

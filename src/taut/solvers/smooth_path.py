@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from taut.arrays import Floats
-from taut.matrices.base import EVERY, cut
+from taut.arrays import EVERY, Floats
+from taut.matrices.base import cut
 from taut.matrices.dense import Dense
 from taut.objectives.base import Objective
 from taut.objectives.rows import RowObjective
@@ -32,7 +32,8 @@ class NewtonPath:
         self.objective, self._penalty, self._may_thin = objective, penalty, may_thin
         size = len(objective.scaling.live(1 if objective.quadratic else len(objective.start)))
         # Conjugate gradients take a hundred products or so; a Hessian is built a few times.
-        products = int(__import__("os").environ.get("PR", 60))
+        # A quadratic loss needs only one.
+        products = 100 if objective.quadratic else 60
         cheap = objective.block_cost(size) <= products * objective.evaluation_cost
         self.factored = size <= 500 or (cheap and 48 * size**2 <= memory)
         self.memory = memory

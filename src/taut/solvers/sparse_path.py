@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from taut import progress
-from taut.arrays import Booleans, Floats, Integers
-from taut.matrices.base import EVERY
+from taut.arrays import EVERY, Booleans, Floats, Integers
 from taut.objectives.base import Evaluation, Objective
 from taut.objectives.quadratic import Quadratic
 from taut.penalties import ElasticNet

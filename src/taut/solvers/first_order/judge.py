@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from taut import progress
-from taut.arrays import Floats
+from taut.arrays import EVERY, Floats
 from taut.losses import Loss
 from taut.matrices import as_matrix
-from taut.matrices.base import EVERY
 from taut.objectives.base import Evaluation, Objective
 from taut.objectives.data import Data, Tally
 from taut.objectives.rows import RowObjective

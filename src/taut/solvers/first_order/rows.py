@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from taut import parallel, progress
-from taut.arrays import Array2D, Floats, Integers
+from taut.arrays import EVERY, Array2D, Floats, Integers
 from taut.compiled import callback
 from taut.matrices import products
-from taut.matrices.base import BLOCK_ENTRIES, EVERY
+from taut.matrices.base import BLOCK_ENTRIES
 from taut.matrices.sharded import Sharded
 from taut.objectives.data import Data
 from taut.objectives.rows import RowObjective
