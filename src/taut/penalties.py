@@ -110,7 +110,7 @@ class ElasticNet:
         if self.box is not None:
             gradient = gradient * np.where(gradient < 0, self.box[1] > 0, self.box[0] < 0)
         sizes = self.sizes(gradient)
-        return sizes[0] if len(sizes) == 1 else np.asarray(sizes.max(axis=0))
+        return sizes[..., 0, :] if sizes.shape[-2] == 1 else np.asarray(sizes.max(axis=-2))
 
     def least_subgradient(self, w: Floats, gradient: Floats) -> Floats:
         """The smallest subgradient of loss plus penalty: zero exactly at the optimum."""

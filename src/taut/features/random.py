@@ -42,6 +42,15 @@ def _sigmoid(z: Floats) -> None:
     z *= 0.5
 
 
+def _cos(z: Floats) -> None:
+    # Through the half angle's tangent, which NumPy vectorises and its cosine is not.
+    z *= 0.5
+    np.square(np.tan(z, out=z), out=z)
+    z += 1
+    np.divide(2, z, out=z)
+    z -= 1
+
+
 class _Activation(NamedTuple):
     """`b` is uniform on `biases`, and `M @ x` has root mean square `gain` at the default bandwidth.
 
@@ -58,7 +67,7 @@ _ACTIVATIONS = {
     # A negative bias leaves a feature zero on most rows, and the signs in M already put bends on
     # both sides of the mean.
     "relu": _Activation(lambda z: np.maximum(z, 0, out=z), (0, 1.25)),
-    "cos": _Activation(lambda z: np.cos(z, out=z), (0, 2 * math.pi), cost=15),
+    "cos": _Activation(_cos, (0, 2 * math.pi), cost=4),
     "square": _Activation(lambda z: np.square(z, out=z)),
     "abs": _Activation(lambda z: np.abs(z, out=z)),
     "sqrt_abs": _Activation(lambda z: np.sqrt(np.abs(z, out=z), out=z), cost=2),

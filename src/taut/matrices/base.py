@@ -76,6 +76,11 @@ def cut(length: int, pieces: int) -> list[slice]:
     return [slice(a, b) for a, b in pairwise(i * length // pieces for i in range(pieces + 1))]
 
 
+def in_cache(array: Floats) -> list[slice]:
+    """Spans of its first axis whose temporaries stay in the cache."""
+    return cut(len(array), array.size >> 15)
+
+
 def row_blocks(matrix: Matrix, threads: int, rows_each: int) -> list[slice]:
     """Blocks of at most about `rows_each` rows, the same number for each thread."""
     rows = matrix.shape[0]

@@ -14,6 +14,7 @@ from taut.matrices.base import (
     row_blocks,
     typical_rows,
 )
+from taut.matrices.products import times
 
 # For more vectors than this, BLAS repays a conversion.
 _FEW = 8
@@ -72,31 +73,33 @@ class Dense:
 
     def matmul(self, W: Floats, rows: slice) -> Floats:
         if self._fit_for_blas:
-            product: Floats = W @ self._array[rows].T
+            product: Floats = times(W, self._array[rows].T)
         elif self._fit_for_kernels and len(W) <= _FEW:
             from taut.matrices.single_kernels import matmul
 
             product = matmul(self._array[rows], W)
         else:
-            return np.asarray(sum(W[:, columns] @ chunk.T for columns, chunk in self._chunks(rows)))
+            return np.asarray(
+                sum(times(W[:, columns], chunk.T) for columns, chunk in self._chunks(rows))
+            )
         return product - (W @ self.origin)[:, None] if self._shifted else product
 
     def rmatmul(self, R: Floats, rows: slice) -> Floats:
         if self._fit_for_blas:
-            product: Floats = R @ self._array[rows]
+            product: Floats = times(R, self._array[rows])
         elif self._fit_for_kernels and len(R) <= _FEW:
             from taut.matrices.single_kernels import rmatmul
 
             product = rmatmul(self._array[rows], R)
         else:
-            return np.hstack([R @ chunk for _, chunk in self._chunks(rows)])
+            return np.hstack([times(R, chunk) for _, chunk in self._chunks(rows)])
         return product - np.outer(R.sum(axis=1), self.origin) if self._shifted else product
 
     def squares(self, R: Floats, rows: slice) -> Floats:
         chunks = (chunk for _, chunk in self._chunks(rows))
         if len(R) == 1 and R.min() == R.max():
             return np.hstack([R[:, :1] * np.einsum("ij,ij->j", chunk, chunk) for chunk in chunks])
-        return np.hstack([R @ np.square(chunk) for chunk in chunks])
+        return np.hstack([times(R, np.square(chunk)) for chunk in chunks])
 
     moments = dense_moments
 

@@ -254,6 +254,28 @@ def lane_combine(vectors: Vectors, C: Floats, out: Floats) -> None:
 
 
 @kernel
+def count(vectors: Vectors, out: Integers) -> None:
+    """Add one for each entry of sparse vectors, at its position."""
+    for at in range(np.uint64(vectors.starts[0]), np.uint64(vectors.stops[-1])):
+        out[vectors.positions[at]] += 1
+
+
+@kernel
+def transpose(vectors: Vectors, first: int, ends: Integers, into: Vectors) -> None:
+    """Append the entries of sparse vectors, numbered from `first`, at the `ends` of `into`."""
+    last = np.uint64(len(vectors.positions) - 1)
+    for j in range(len(vectors.slots)):
+        for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+            prefetch(ends, vectors.positions[min(at + np.uint64(48), last)])
+            later = ends[vectors.positions[min(at + np.uint64(24), last)]]
+            prefetch(into.positions, later)
+            prefetch(into.values, later)
+            end = np.uint64(ends[vectors.positions[at]])
+            into.positions[end], into.values[end] = first + j, vectors.values[at]
+            ends[vectors.positions[at]] += 1
+
+
+@kernel
 def seek(vectors: Vectors, position: int, out: Integers) -> None:
     """Where each sparse vector's entries reach `position`."""
     for j in range(len(vectors.slots)):

@@ -35,6 +35,12 @@ def dense(piece: Array2D) -> NDArray[Any]:
     return np.asarray(piece.toarray() if sparse.issparse(piece) else piece)
 
 
+def times(vectors: NDArray[Any], piece: Array2D) -> Floats:
+    """`vectors @ piece`. NumPy's own `@` keeps other threads waiting if its result is small."""
+    is_packed = isinstance(piece, np.ndarray) and piece.flags.forc
+    return np.asarray(np.dot(vectors, piece) if is_packed else vectors @ piece)
+
+
 def gram(piece: Array2D, weights: Floats, known: int = 0, dtype: Any = np.float64) -> Floats:
     """`piece[:, known:].T @ diag(weights) @ piece`, multiplied in `dtype`."""
     rows, columns = piece.shape
@@ -86,6 +92,8 @@ def _dense_gram(piece: NDArray[Any], weights: Floats, known: int, dtype: Any) ->
         # Products with denormal numbers are a hundred times slower, and add nothing.
         roots[roots < np.finfo(dtype).tiny ** 0.25] = 0
         piece = np.multiply(piece, roots.astype(dtype)[:, None], dtype=dtype)
-    product: Floats = (piece[:, known:].T @ piece).astype(np.float64, copy=False)
+    product: Floats = (piece[:, known:].T @ piece if known else times(piece.T, piece)).astype(
+        np.float64, copy=False
+    )
     product *= largest
     return product

@@ -93,7 +93,10 @@ class Sparse:
     def _by_column(self) -> tuple[Array2D, vectors.Windows]:
         with self._transposing:
             if self._transposed is None:
-                csc = self._csr.tocsc()
+                is_small = self.stored < 1_000_000
+                csc = (
+                    self._csr.tocsc() if is_small else vectors.by_column(self.by_row, self.shape[1])
+                )
                 self._transposed = csc, vectors.Windows(vectors.compressed(csc))
             return self._transposed
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from taut import parallel
 from taut.arrays import Array2D, Floats, Selection
@@ -43,6 +44,23 @@ def some(vectors: Vectors, chosen: Selection) -> Vectors:
     return vectors._replace(
         slots=vectors.slots[chosen], starts=vectors.starts[chosen], stops=vectors.stops[chosen]
     )
+
+
+def by_column(rows: Vectors, width: int) -> Array2D:
+    """A CSC array of the same entries. SciPy's conversion waits on memory for each of them."""
+    spans = cut(len(rows.slots), parallel.count())
+    counts = np.zeros((len(spans), width), np.intp)
+    parallel.each(lambda i: kernels.count(some(rows, spans[i]), counts[i]), range(len(spans)))
+    edges = np.append(0, counts.sum(axis=0).cumsum())
+    ends = edges[:-1] + counts.cumsum(axis=0) - counts
+    into = rows._replace(positions=np.empty(edges[-1], np.uint32), values=np.empty(edges[-1]))
+    parallel.each(
+        lambda i: kernels.transpose(some(rows, spans[i]), spans[i].start, ends[i], into),
+        range(len(spans)),
+    )
+    edges = edges.astype(np.int32) if edges[-1] < 2**31 else edges
+    stored = into.values, into.positions.view(np.int32), edges
+    return sparse.csc_array(stored, (len(rows.slots), width))
 
 
 class Windows:

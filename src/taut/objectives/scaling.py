@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from taut.arrays import EVERY, Booleans, Floats, Integers, Selection
-from taut.matrices.base import cut
+from taut.matrices.base import in_cache
 
 # A variance this small beside the mean square is rounding error: the column is constant.
 _CONSTANT = 1e-13
@@ -56,8 +56,9 @@ class Scaling:
 
     def scaled_sums(self, sums: Floats) -> Floats:
         """Turn `R @ [1, X]` into the same product with the scaled columns, in place."""
-        for row in sums.reshape(-1, sums.shape[-1]):
-            row[:] -= row[0] * self.shift
+        flat = sums.reshape(-1, sums.shape[-1])
+        for some in in_cache(flat):
+            flat[some] -= flat[some, :1] * self.shift
         sums *= self.scale
         return sums
 
@@ -69,7 +70,7 @@ class Scaling:
             half_centred = sums - weight / 2 * self.shift
             left = np.stack([self.shift[rows], half_centred[rows]], axis=1)
             right = np.stack([half_centred, self.shift])
-            for some in cut(len(gram), gram.size >> 16):
+            for some in in_cache(gram):
                 gram[some] -= left[some] @ right
         if (self.scale != 1).any():
             gram *= self.scale

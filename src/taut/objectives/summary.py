@@ -73,7 +73,7 @@ def _sums(data: Data, keep_sparse: bool) -> tuple[Array2D, Floats, Floats]:
     def sums(rows: Selection) -> tuple[Array2D, ...]:
         piece, weights = data.matrix.read(rows, EVERY), data.weights[rows]
         both = np.vstack([weights, weights * data.targets[:, rows]])
-        return products.gram(piece, weights), both.sum(axis=1), both @ piece
+        return products.gram(piece, weights), both.sum(axis=1), products.times(both, piece)
 
     inner, totals, cross = data.total_of_pieces(sums, data.matrix.shape[1])
     gram, cross = np.empty((len(inner) + 1,) * 2), np.column_stack([totals, cross])

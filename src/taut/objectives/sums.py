@@ -68,7 +68,7 @@ def gram(
 
     def of_piece(rows: Selection) -> tuple[Floats, Floats]:
         piece, share = read(rows, places), weights[rows]
-        column_sums = share.astype(piece.dtype) @ piece + np.zeros(1)
+        column_sums = products.times(share.astype(piece.dtype), piece) + np.zeros(1)
         return column_sums, products.gram(piece, share, skipped, dtype)
 
     return [weights.sum(), *data.total_of_pieces(of_piece, count)]

@@ -355,7 +355,7 @@ def _fill(rows: Rows, L: Floats, order: Integers, old: int, count: int) -> None:
                         _row(L, k)[column] += tile[4 * (k - new) + column - j]
 
 
-@kernel
+@inlined
 def _step(rows: Rows, factor: Factor, w: Floats, gradient: Floats, kept: int) -> None:
     """Settle who is active, make the factor anew past its first `kept` rows, and move `w`."""
     L, order, state, scratch = factor

@@ -18,7 +18,7 @@ from taut.solvers.base import Limits, Solutions, Trail, joined
 from taut.solvers.certificate import certify, is_certified
 from taut.solvers.newton import Newton
 from taut.solvers.projected_steps import ProjectedStep
-from taut.solvers.smooth_steps import CholeskyStep, ConjugateGradientStep
+from taut.solvers.smooth_steps import CholeskyStep, ConjugateGradientStep, PatientStep
 from taut.solvers.spectral import RowSpectrum, from_rows
 
 
@@ -32,10 +32,9 @@ class NewtonPath:
         self.objective, self._penalty, self._may_thin = objective, penalty, may_thin
         size = len(objective.scaling.live(1 if objective.quadratic else len(objective.start)))
         # Conjugate gradients take a hundred products or so; a Hessian is built a few times.
-        # A quadratic loss needs only one.
-        products = 100 if objective.quadratic else 60
-        cheap = objective.block_cost(size) <= products * objective.evaluation_cost
-        self.factored = size <= 500 or (cheap and 48 * size**2 <= memory)
+        self._factor_cost = objective.block_cost(size) / objective.evaluation_cost
+        self._fits = size <= 500 or 48 * size**2 <= memory
+        self.factored = size <= 500 or (self._factor_cost <= 60 and self._fits)
         self.memory = memory
         self.restart(np.inf, objective.start)
         self.release(0)
@@ -44,15 +43,17 @@ class NewtonPath:
     def name(self) -> str:
         if not self._penalty.is_plain:
             return ProjectedStep.name
-        if self.objective.quadratic:
-            return "normal equations" if self.factored else ConjugateGradientStep.name
-        return f"Newton, {(CholeskyStep if self.factored else ConjugateGradientStep).name}"
+        name = (CholeskyStep if self.factored else ConjugateGradientStep).name
+        name = self._newton.stepper.name if self._newton else name
+        if not self.objective.quadratic:
+            return f"Newton, {name}"
+        return "normal equations" if name == CholeskyStep.name else name
 
     def restart(self, alpha: float, w: Floats) -> None:
         self._trail = Trail(alpha, w)
 
     def release(self, keep: float) -> None:
-        if keep < (16 * self.objective.start.size**2 if self.factored else 1):
+        if keep < (16 * self.objective.start.size**2 if self._fits else 1):
             self._newton: Newton | None = None
             self._thin: RowObjective | None = None
 
@@ -61,7 +62,10 @@ class NewtonPath:
         if not self._penalty.is_plain:
             return Newton(objective, ProjectedStep(objective))
         if not self.factored:
-            return Newton(objective, ConjugateGradientStep(objective))
+            patience = (
+                (1.5 if objective.quadratic else 3) * self._factor_cost if self._fits else np.inf
+            )
+            return Newton(objective, PatientStep(objective, patience))
         self._thin = thinned(objective, self.memory) if self._may_thin else None
         return Newton(objective, CholeskyStep(objective, self._thin))
 

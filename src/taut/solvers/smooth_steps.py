@@ -14,6 +14,8 @@ from taut.objectives.rows import STEP_OVERHEAD, DataHessian, RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.class_blocks import MOST_COLUMNS, ClassBlocks
 
+_MOST_PRODUCTS = 500
+
 
 def hessian_precision(objective: Objective, coordinates: int, precise: bool) -> Any:
     """A Hessian that only proposes steps can be multiplied in single precision, where that pays."""
@@ -109,6 +111,7 @@ class ConjugateGradientStep:
         self._blocks: ClassBlocks | None = None
         # Products since the blocks were made. New ones are bought as those add up.
         self._age = np.inf
+        self.products_left = np.inf
 
     def covers(self, subgradient: Floats) -> bool:
         return False
@@ -132,13 +135,40 @@ class ConjugateGradientStep:
 
         def times(v: Floats) -> Floats:
             self._age += 1
+            self.products_left -= 1
             return self._hessian.times(v) + penalty.l2 * v
 
         slope = gradient + penalty.l2 * w
         if not self._objective.quadratic:
             # A Newton step's model is worth no more.
             reduction = max(reduction, 0.2)
-        return w - conjugate_gradients(times, slope, scales, reduction)
+        limit = int(np.clip(self.products_left, 10, _MOST_PRODUCTS))
+        return w - conjugate_gradients(times, slope, scales, reduction, limit)
+
+
+class PatientStep:
+    """Conjugate gradients, until their products would have paid for a factor."""
+
+    def __init__(self, objective: Objective, products: float) -> None:
+        self._objective, self._first = objective, ConjugateGradientStep(objective)
+        self._first.products_left = products
+        self._current: ConjugateGradientStep | CholeskyStep = self._first
+        self.name = self._first.name
+
+    @property
+    def refresh_cost(self) -> float:
+        return self._current.refresh_cost
+
+    def covers(self, subgradient: Floats) -> bool:
+        return self._current.covers(subgradient)
+
+    def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
+        if self._current is self._first and self._first.products_left <= 0:
+            self._current, self.name = CholeskyStep(self._objective), CholeskyStep.name
+        self._current.refresh(at, penalty, precise)
+
+    def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
+        return self._current.step(w, gradient, penalty, reduction)
 
 
 def conjugate_gradients(
@@ -146,7 +176,7 @@ def conjugate_gradients(
     right: Floats,
     scales: Floats | Callable[[Floats], Floats],
     reduction: float,
-    limit: int = 500,
+    limit: int = _MOST_PRODUCTS,
 ) -> Floats:
     """Solve `times(x) = right` with a preconditioner or its diagonal, whose zeros `x` keeps."""
     precondition = scales if callable(scales) else partial(np.multiply, scales)

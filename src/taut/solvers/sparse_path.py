@@ -6,6 +6,7 @@ import numpy as np
 
 from taut import progress
 from taut.arrays import EVERY, Booleans, Floats, Integers
+from taut.matrices.base import in_cache
 from taut.objectives.base import Evaluation, Objective
 from taut.objectives.quadratic import Quadratic
 from taut.penalties import ElasticNet
@@ -185,8 +186,9 @@ class WorkingSetPath:
         (at, seen), columns = check, self._working.columns
         on_seen = self._penalty if isinstance(seen, slice) else self._penalty.on(seen)
         pressures = np.zeros(at.gradient.shape[-1])
-        for alpha, gradient in zip(alphas, at.gradient, strict=True):
-            np.maximum(pressures, on_seen.pressure(gradient) / alpha, out=pressures)
+        for some in in_cache(at.gradient):
+            each = on_seen.pressure(at.gradient[some]) / alphas[some, None]
+            np.maximum(pressures, each.max(axis=0), out=pressures)
         beyond = np.zeros(self._gradient.shape[1])
         beyond[seen] = pressures - on_seen.at(1.0).l1[0]
         beyond[columns] = 0

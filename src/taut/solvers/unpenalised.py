@@ -13,10 +13,12 @@ from taut.objectives.base import Evaluation, Hessian
 from taut.objectives.data import Data
 from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import DataHessian, RowObjective
+from taut.penalties import ElasticNet
 from taut.shards.values import gathered
 from taut.solvers.base import Limits, Solutions
 from taut.solvers.certificate import ROUNDING, blur_of, magnitude
 from taut.solvers.damping import Damping, Point
+from taut.solvers.smooth_path import NewtonPath
 from taut.solvers.smooth_steps import conjugate_gradients
 from taut.solvers.spectral import RowSpectrum
 
@@ -123,6 +125,8 @@ class Unpenalised:
         self._w = objective.start
         self._inverse: PseudoInverse | None = None
         self._damping = Damping()
+        # The predictions of the last Hessian. While they move by under 1%, so do its weights.
+        self._factored_at: Floats | float = np.inf
         size, rows = len(objective.scaling.live(self._coupled)), objective.data.count
         self._factored = bool(summed) or can_factor(size, self._coupled * rows, memory)
         self._dual = objective.quadratic and not self._factored and can_factor(rows, size, memory)
@@ -160,7 +164,7 @@ class Unpenalised:
                 gap = max(float(np.vdot(at.gradient, self._newton_step(at))) / 2, 0.0)
                 yield Solutions.single(0.0, at.w, at.value, at.value, gap, True, 0)
                 return
-        at = objective.evaluate(self._w)
+        at = self._first_model(limits)
         # With a factor, more digits cost a step or two, and they tell separable classes apart.
         goal = (0.0 if self._factored else limits.tol / 1000) * objective.null_value
         gap, steps = np.inf, 0
@@ -189,6 +193,22 @@ class Unpenalised:
         gap = min(gap, float(at.value))
         yield Solutions.single(0.0, at.w, at.value, at.value, gap, converged, steps)
 
+    def _first_model(self, limits: Limits) -> Evaluation:
+        """Where Hessians are dear, a faint ridge comes close on a few rough ones."""
+        objective, size = self.objective, self._coupled * self.objective.start.shape[1]
+        is_dear = objective.block_cost(size) > max(2 * objective.evaluation_cost, 5e6)
+        is_plain = self._factored and self._coupled == 1 and not objective.quadratic
+        if self._w is objective.start and is_plain and is_dear and not objective.has_straights:
+            factors = np.append(0, objective.scaling.spread[1:] ** 2) * objective.curvature
+            rough = NewtonPath(objective, ElasticNet(1.0, 0.0, factors), np.inf)
+            (near,) = rough.solve(np.array([1e-9]), Limits(1e-4, min(limits.max_iter, 15)))
+            at = objective.evaluate(near.w[0])
+            self._newton_step(at)
+            # It may have strayed along what the rows cannot see, which no later step would undo.
+            if near.converged[0] and not self.dependent_columns:
+                return at
+        return objective.evaluate(self._w)
+
     def decrement(self, at: Evaluation) -> float:
         """The estimated gap of a model from elsewhere."""
         move = -self._newton_step(at)
@@ -210,7 +230,11 @@ class Unpenalised:
             reduction = 1e-5 if objective.quadratic else 1e-2
             return conjugate_gradients(objective.hessian(at).times, at.gradient, scales, reduction)
         if not objective.quadratic:
-            self._inverse = PseudoInverse(objective, objective.hessian(at), self._coupled)
+            assert at.eta is not None
+            if objective.has_straights or not np.abs(at.eta - self._factored_at).max() < 0.01:
+                self._inverse = PseudoInverse(objective, objective.hessian(at), self._coupled)
+                self._factored_at = at.eta
+            assert self._inverse is not None
         elif self._inverse is None:
             one = objective.output(0)
             hessian = DataHessian(one, RowHessian(one.data.weights[None]))

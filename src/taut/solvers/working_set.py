@@ -129,7 +129,8 @@ class WorkingSet:
         self._part = self._store.hold(self.columns)
         if self._chords and not self._chords.widen(self.columns, self._store.extract, self._trail):
             self._chords = None
-        self._choose_method()
+        if not self._chords:
+            self._choose_method()
 
     def solve(self, penalty: ElasticNet, limits: list[Limits]) -> tuple[Floats, Integers]:
         """The model and the steps at each of `penalty`'s alphas. It is on `columns`."""
@@ -141,6 +142,7 @@ class WorkingSet:
             W[:done], steps[:done] = found, taken
             if done < len(limits):
                 self._chords = None
+                self._choose_method()
         for i, alpha in list(enumerate(np.ravel(penalty.alpha)))[done:]:
             W[i], steps[i] = self._solve(penalty.at(alpha), limits[i])
         return W, steps
@@ -259,8 +261,8 @@ class WorkingSet:
         whole, extract, matrix = self._whole, self._store.extract, self._whole.data.matrix
         if not (extract and extract.is_sparse):
             return self._part
-        is_thin = extract.stored < 0.2 * extract.shape[0] * extract.shape[1]
-        if not (isinstance(matrix, Sparse) and is_thin) or self._chords or len(whole.start) > 1:
+        is_thin = extract.stored < 0.3 * extract.shape[0] * extract.shape[1]
+        if not (isinstance(matrix, Sparse) and is_thin) or len(whole.start) > 1:
             return whole.on(self.columns)
         self._by_row = Narrowed(matrix, self.columns[1:] - 1, self._by_row)
         data = replace(whole.data, matrix=self._by_row, tally=Tally())
