@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import KINDS, Reference, dense, draw
 from scipy import sparse, special
 
-from taut import losses
+from taut import losses, parallel
 from taut.arrays import EVERY
 from taut.compiled import callback
-from taut.matrices import as_matrix, products
+from taut.matrices import as_matrix, products, single_kernels, vectors
 from taut.matrices.extract import Extract
 from taut.objectives.data import Data
 from taut.objectives.null import null_model
@@ -289,3 +289,25 @@ def test_products_and_moments_of_very_wide_sparse_rows():
     np.testing.assert_allclose(matrix.matmul(W, rows), (X @ W.T).T, atol=1e-12)
     expected = weights @ X, weights @ X**2, (X != 0).sum(axis=0)
     np.testing.assert_allclose(matrix.moments(weights, rows), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("count", [1, 3, 8])
+@pytest.mark.parametrize("shape", [(1, 5), (13, 256), (16, 700)])
+def test_products_in_mixed_precision_lose_nothing(shape, count):
+    random = np.random.default_rng(0)
+    X = random.normal(size=shape).astype(np.float32)
+    W, R = (random.normal(size=(count, length)) for length in shape[::-1])
+    assert_allclose(single_kernels.matmul(X, W), W @ X.T, rtol=0, atol=1e-12)
+    assert_allclose(single_kernels.rmatmul(X, R), R @ X, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_threaded_transpose_and_gram_matrix_equal_scipys(threads):
+    X = sparse.random_array((50, 40), density=0.1, rng=0, format="csr")
+    weights, rows = np.arange(50.0), vectors.compressed(X)
+    with parallel.threads(threads):
+        by_column = vectors.by_column(rows, 40)
+        gram = vectors.gram(by_column[:, 7:30], rows, weights, 7)
+    assert by_column.has_canonical_format
+    assert (by_column != X).nnz == 0
+    assert_allclose(gram, ((X.T * weights) @ X).toarray()[7:30, :30])

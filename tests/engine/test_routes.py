@@ -8,10 +8,11 @@ from scipy import sparse, special
 
 import taut
 from taut.errors import InputError
+from taut.objectives.rows import RowObjective
 from taut.problem import Problem
 from taut.selection import search
 from taut.settings import Settings
-from taut.solvers import choice, smooth_path, unpenalised, working_set
+from taut.solvers import choice, chords, screening, smooth_path, unpenalised, working_set
 from taut.solvers.base import Limits
 from taut.solvers.choice import Job
 from taut.solvers.dual_ascent import DualAscent
@@ -277,3 +278,94 @@ def test_row_blocks_on_several_threads(kind, penalty, store, monkeypatch):
     path = path_of(kind, STORES[store](X), y, penalty=penalty, alphas=[0.1, 0.05, 0.02], n_jobs=3)
     assert dense(path.coefs).any()
     Reference(kind, X, y, penalty).check_path(path, [0, 2])
+
+
+def settled_shares(monkeypatch):
+    """For each call of the compiled path, the share of its alphas that it settled."""
+    shares, follow = [], chords.follow_chords
+
+    def recording(*arguments):
+        done = follow(*arguments)
+        shares.append(done / len(arguments[-1]))
+        return done
+
+    monkeypatch.setattr(chords, "follow_chords", recording)
+    return shares
+
+
+@pytest.mark.parametrize(("store", "fit_intercept"), [("dense", 1), ("dense", 0), ("sparse", 1)])
+@pytest.mark.parametrize("penalty", ["lasso", "elasticnet"])
+@pytest.mark.parametrize("kind", ["squared", "logistic"])
+def test_the_compiled_path_needs_no_help(kind, penalty, store, fit_intercept, monkeypatch):
+    shares, newtons = (
+        settled_shares(monkeypatch),
+        spy(monkeypatch, working_set.WorkingSet, "_solve"),
+    )
+    X, y = draw(kind, 90, 1100, density=0.2)
+    X[:, 7] += 20
+    weights = np.random.default_rng(1).integers(0, 4, len(y))
+    reference = Reference(kind, X, y, penalty, weights, True, bool(fit_intercept))
+    alphas = reference.largest_slope() * np.geomspace(0.9, 0.05, 40)
+    options = {"penalty": penalty, "sample_weight": weights, "fit_intercept": bool(fit_intercept)}
+    path = path_of(kind, STORES[store](X), y, alphas=alphas, standardize=True, **options)
+    assert set(shares) == {1}
+    assert not newtons
+    reference.check_path(path, [5, 39])
+
+
+def test_newton_takes_over_where_the_compiled_path_does_not_settle(monkeypatch):
+    monkeypatch.setattr(chords, "_MOST_STEPS", 1)
+    shares = settled_shares(monkeypatch)
+    X, y = draw("logistic", 90, 300)
+    path = path_of("logistic", X, y, alphas=[0.15, 0.1, 0.03, 0.01])
+    assert shares[-1] < 1
+    Reference("logistic", X, y, "lasso").check_path(path, [1, 3])
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("kind", ["squared", "logistic", "softmax"])
+def test_rare_columns_are_passed_over_only_if_they_cannot_enter(kind, fit_intercept, monkeypatch):
+    monkeypatch.setattr(working_set, "NARROW", 0)
+    monkeypatch.setattr(chords.Chords, "suit", lambda *_: False)
+    checks, check = [], screening.RareColumns.check
+
+    def recording(self, part, columns, W, penalty):
+        found = check(self, part, columns, W, penalty)
+        checks.append((found, self._whole.evaluate(W, through=part).gradient, penalty))
+        return found
+
+    monkeypatch.setattr(screening.RareColumns, "check", recording)
+    X, y = draw(kind, 300, 600)
+    X *= np.random.default_rng(0).random(X.shape) < 0.5 / np.arange(1, 601) ** 0.8
+    X[:, 7] += 20
+    reference = Reference(kind, X, y, "lasso", None, False, fit_intercept)
+    alphas = reference.largest_slope() * np.geomspace(0.9, 0.02, 20)
+    options = {"standardize": False, "fit_intercept": fit_intercept}
+    reference.check_path(path_of(kind, sparse.csr_array(X), y, alphas=alphas, **options), [19])
+    assert min(len(found.seen) for found, _, _ in checks) < 500
+    for found, gradient, penalty in checks:
+        assert_allclose(found.at.gradient, gradient[..., found.seen], atol=1e-12)
+        assert (penalty.alpha > np.delete(np.abs(gradient), found.seen, axis=-1).T).all()
+
+
+def test_conjugate_gradients_give_way_to_a_factor_when_they_are_slow(monkeypatch):
+    monkeypatch.setattr(RowObjective, "block_cost", lambda self, _: 61 * self.evaluation_cost)
+    X, y = draw("squared", 700, 520)
+    easy = estimator("squared", alpha=10.0).fit(X, y)
+    X = X.cumsum(axis=1)
+    hard = estimator("squared", alpha=1e-7).fit(X, y)
+    assert (easy.result_.solver, hard.result_.solver) == ("conjugate gradients", "normal equations")
+    Reference("squared", X, y, "ridge").check_fit(hard)
+
+
+@pytest.mark.parametrize("twin", [False, True])
+def test_a_large_fit_without_a_penalty_has_the_least_norm(twin, monkeypatch):
+    X, y = draw("logistic", 400, 12)
+    if twin:
+        X[:, 3] = X[:, 2]
+    small = estimator("logistic", penalty="none").fit(X, y)
+    monkeypatch.setattr(RowObjective, "block_cost", lambda *_: 1e7)
+    rough = spy(monkeypatch, smooth_path.NewtonPath, "solve")
+    large = estimator("logistic", penalty="none").fit(X, y)
+    assert rough
+    assert_allclose(large.coef_, small.coef_, rtol=1e-10)

@@ -109,7 +109,7 @@ class Dense:
         return self._array if is_ready else None
 
     def read(self, rows: Selection, columns: Selection) -> Floats:
-        piece = self.read_as_stored(rows, columns)
+        piece: Floats = self.read_as_stored(rows, columns)
         return piece if self._fit_for_blas else piece.astype(np.float64, copy=False)
 
     def read_as_stored(self, rows: Selection, columns: Selection) -> Array2D:

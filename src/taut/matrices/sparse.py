@@ -116,21 +116,6 @@ class Transient(Sparse):
         return piece if _is_all(columns, self.shape[1]) else piece[:, columns]
 
 
-class Narrowed(Transient):
-    """A copy by row of some columns of `source`, which makes their Gram matrix cheap to extend."""
-
-    def __init__(self, source: Sparse, columns: Integers, earlier: "Narrowed | None") -> None:
-        """An `earlier` one holds the first of the `columns`."""
-        new = source.read(EVERY, columns[earlier.shape[1] if earlier else 0 :]).tocsr()
-        super().__init__(sparse.hstack([earlier.in_place(), new], format="csr") if earlier else new)
-        self._source, self._columns = source, columns
-
-    def gram(self, weights: Floats, known: int, count: int) -> Floats:
-        """Rows `known:` of the Gram matrix of the first `count` columns."""
-        left = self._source.read(EVERY, self._columns[known:count])
-        return vectors.gram(left, self.by_row, weights, known)
-
-
 def _is_all(some: Selection, length: int) -> bool:
     return isinstance(some, slice) and some.indices(length) == (0, length, 1)
 

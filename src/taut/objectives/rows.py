@@ -142,13 +142,16 @@ class RowObjective:
 
     def gram(self, weights: Floats, columns: Integers, known: int, dtype: Any) -> Floats:
         """Rows `known:` of the weighted Gram matrix of `columns`, the intercept first."""
-        which = self._in_matrix(columns), len(columns), max(known - 1, 0)
-        weight, column_sums, inner = summed(sums.gram, self.data.parts, weights, *which, dtype)
+        weight, column_sums, inner = self._gram_sums(weights, columns, max(known - 1, 0), dtype)
         first = np.append(weight, column_sums)
         gram = np.empty((len(columns) - known, len(columns)))
         gram[0], gram[:, 0] = first, first[known:]
         gram[len(gram) - len(inner) :, 1:] = inner
         return self.scaling.on(columns).scaled_gram(gram, first, first[0], slice(known, None))
+
+    def _gram_sums(self, weights: Floats, columns: Integers, skipped: int, dtype: Any) -> Any:
+        which = self._in_matrix(columns), len(columns), skipped
+        return summed(sums.gram, self.data.parts, weights, *which, dtype)
 
     def gram_rows(self, weights: Floats, columns: Integers) -> Floats:
         """The rows of any `columns` in the weighted Gram matrix of all."""

@@ -60,18 +60,15 @@ def gram(
 ) -> list[Any]:
     """The weight, the `count` columns' sums, and their Gram matrix less its first rows."""
     matrix, read = data.matrix, data.matrix.read
-    if hasattr(matrix, "gram") and isinstance(places, slice) and skipped < count - 1:
-        (sums,) = data.total(lambda rows: (matrix.rmatmul(weights[None, rows], rows),))
-        return [weights.sum(), sums[0, places], matrix.gram(weights, skipped, count - 1)]
     if dtype is np.float32 and isinstance(matrix, Dense) and matrix.dtype == dtype:
         read = matrix.read_as_stored
 
-    def of_piece(rows: Selection) -> tuple[Floats, Floats]:
+    def sums(rows: Selection) -> tuple[Floats, Floats]:
         piece, share = read(rows, places), weights[rows]
         column_sums = products.times(share.astype(piece.dtype), piece) + np.zeros(1)
         return column_sums, products.gram(piece, share, skipped, dtype)
 
-    return [weights.sum(), *data.total_of_pieces(of_piece, count)]
+    return [weights.sum(), *data.total_of_pieces(sums, count)]
 
 
 def with_every_column(data: Data, weights: Floats, chosen: Chosen, picks: Integers) -> list[Any]:

@@ -1,13 +1,12 @@
-"""An exact active-set method for a quadratic plus `sum(l1 |w| + l2 w**2 / 2)`.
+"""Active-set methods for a loss plus `sum(l1 |w| + l2 w**2 / 2)`, on one updated factor.
 
-The quadratic has Hessian `H`, and a known `gradient` at the point `base`.
+The non-zero coordinates `order[:count]` have a Cholesky factor `L` of their Hessian, updated in
+O(count**2) as each joins or leaves. A step solves on their signs, stopping to drop any that reaches
+zero. `L` factors `H + diag(extra)`, where `extra` is at least `l2`, plus a little that keeps
+dependent columns solvable. Steps start from the true residual, so `extra` does not bias the answer.
 
-The non-zero coordinates `order[:count]` have a Cholesky factor `L`, updated in O(count**2) as
-each joins or leaves. A round solves on their signs, stopping to drop any that reaches zero; the
-next admits those that violate optimality. The objective falls in every round.
-
-`L` factors `H + diag(extra)`, where `extra` is at least `l2`, plus a little that keeps dependent
-columns solvable. Each round starts from the true residual, so `extra` does not bias the answer.
+`run_rounds` is exact, for a quadratic with Hessian `H` and a known `gradient` at the point `base`.
+`follow_chords` is for any loss: its gradients come from the rows, and its factor may be old.
 """
 
 from collections.abc import Callable
@@ -22,8 +21,6 @@ from taut.compiled import inlined, kernel, prefetch
 RUNNING, SOLVED = 0, 1
 Array: TypeAlias = NDArray[Any]
 Slope: TypeAlias = Callable[[float, float, float], float]
-# How much a step on a new Hessian is expected to cut the error by.
-FRESH_RATE = 0.03
 
 
 @inlined
@@ -278,7 +275,10 @@ class Rows(NamedTuple):
 
 
 class Factor(NamedTuple):
-    """`state` is the count of active coordinates, the stride, and the evaluations lost to age."""
+    """`state` is the count of active coordinates, the stride, and the evaluations lost to age.
+
+    After seven rows for a step, `scratch` has `l1`, `l2`, `extra`, and the last model and gradient.
+    """
 
     L: Floats
     order: Integers
@@ -481,7 +481,7 @@ def follow_chords(
                 return model
             if step > 1:
                 state[1] = min(max(state[1] / _overshoot(w, gradient, scratch), 0.3), 3.0)
-                rate = max(error / previous, FRESH_RATE)
-                state[2] += min(1 - np.log(rate) / np.log(FRESH_RATE), 3.0)
+                # A step on a new factor would have cut the error thirtyfold.
+                state[2] += min(max(1 + np.log(error / previous) / np.log(30), 0.0), 3.0)
         steps[model] = step
     return len(terms)

@@ -1,7 +1,7 @@
 """What every path solver takes and returns."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,10 +9,6 @@ from taut.arrays import EVERY, Booleans, Floats, Integers, Selection
 from taut.matrices.base import Matrix
 from taut.matrices.sharded import Sharded
 from taut.objectives.base import Objective
-from taut.penalties import ElasticNet
-
-if TYPE_CHECKING:
-    from taut.solvers.newton import Stepper
 
 
 class Limits(NamedTuple):
@@ -99,103 +95,3 @@ def allowance(matrix: Matrix) -> float:
         # Each of several folds may take this much.
         return max(matrix.runner.memory / 8, 4e6)
     return 4e8 if matrix.is_implicit else max(0.6 * matrix.nbytes, 1.6e8)
-
-
-def extrapolation(alphas: Floats) -> Floats:
-    """For each of descending `alphas` past the third: weights for the three before, nearest first.
-
-    They fit a parabola in log alpha, or keep to the nearest where that would reach too far.
-    """
-    logs = np.log(alphas)
-    a, b, c = logs[2:-1] - logs[3:], logs[1:-2] - logs[3:], logs[:-3] - logs[3:]
-    mix = np.array([b * c * (c - b), a * c * (a - c), a * b * (b - a)])
-    mix /= (b - a) * (c - a) * (c - b)
-    mix[:, ~((np.abs(mix).sum(axis=0) <= 12) & (a <= 0.4))] = [[1], [0], [0]]
-    return np.asarray(mix.T)
-
-
-class Trail:
-    """The last few models of a path, from which the next is guessed."""
-
-    def __init__(self, alpha: float, w: Floats, length: int = 3) -> None:
-        self._models = {alpha: w}
-        self._gradients: dict[float, Floats] = {}
-        self.length = length
-
-    @property
-    def latest(self) -> Floats:
-        return self._models[min(self._models)]
-
-    def add(self, alpha: float, w: Floats, gradient: Floats | None = None) -> None:
-        self._models[alpha] = w
-        self._gradients.pop(alpha, None)
-        if gradient is not None:
-            self._gradients[alpha] = gradient
-        if len(self._models) > self.length:
-            self._gradients.pop(max(self._models), None)
-            del self._models[max(self._models)]
-
-    def widen(self, width: int, gradients: dict[float, Floats]) -> None:
-        """Give every model zeros for new columns. Some have their `gradients` on all of them."""
-        self._gradients = gradients
-        for alpha, w in self._models.items():
-            self._models[alpha] = np.hstack([w, np.zeros((len(w), width - w.shape[1]))])
-
-    def _above(self, alpha: float) -> list[float]:
-        return sorted(known for known in self._models if known >= alpha)[:3] or [max(self._models)]
-
-    def last_three(
-        self, alpha: float, objective: Objective | None
-    ) -> tuple[Floats, Floats, Floats]:
-        """The alphas, models and gradients that lead to `alpha`; the first may be repeated."""
-        above = self._above(alpha)
-        if objective and above[0] not in self._gradients:
-            self._gradients[above[0]] = objective.evaluate(self._models[above[0]]).gradient
-        above = [known for known in above if known in self._gradients]
-        above = (above + above[-1:] * 2)[2::-1]
-        return np.array(above), *(
-            np.array([each[known] for known in above]) for each in (self._models, self._gradients)
-        )
-
-    def start_for(self, penalty: ElasticNet, stepper: "Stepper") -> Floats:
-        """A step from a model and a gradient that are both extrapolated, which spares a pass.
-
-        The loss's gradient is smooth in the model, so the two agree even where the path has a kink.
-        """
-        alpha = float(penalty.alpha)
-        above = self._above(alpha)
-        above = above[:1] if above[0] == alpha else above
-        if not (alpha > 0 and above[0] >= alpha and set(above) <= self._gradients.keys()):
-            return self.guess_for(penalty)
-        if len(above) < 3 and above[0] != alpha:
-            return self.guess_for(penalty)
-        known, models, gradients = self.last_three(alpha, None)
-        (mix,) = extrapolation(np.append(known, alpha))
-        if mix[0] == 1 and above[0] != alpha:
-            return self.guess_for(penalty)
-        w, gradient = (np.einsum("m,mkp->kp", mix[::-1], each) for each in (models, gradients))
-        if not stepper.covers(penalty.least_subgradient(w, gradient)):
-            return self.guess_for(penalty)
-        return stepper.step(w, gradient, penalty, 0.01)
-
-    def guess_for(self, penalty: ElasticNet) -> Floats:
-        """The `guess` at its alpha, stopped at any corner of the penalty."""
-        alpha = float(penalty.alpha)
-        return penalty.kept_on_side(self.guess(alpha), self._models[self._above(alpha)[0]])
-
-    def guess(self, alpha: float) -> Floats:
-        """Extend the last step, in log alpha, at the rate at which steps have been shrinking."""
-        above = self._above(alpha)
-        last = self._models[above[0]]
-        if len(above) < 2 or above[0] == alpha or not np.isfinite(above[1]):
-            return last
-        spans = np.diff(np.log([alpha, *above]))
-        if spans[0] > min(2 * spans[1], 1.0):
-            return last
-        rate = (last - self._models[above[1]]) / spans[1]
-        trend = 1.0
-        if len(above) == 3 and np.isfinite(above[2]):
-            earlier = (self._models[above[1]] - self._models[above[2]]) / spans[2]
-            if size := np.vdot(earlier, earlier):
-                trend = min(np.sqrt(np.vdot(rate, rate) / size), 1.25)
-        return np.asarray(last + trend * spans[0] * rate)

@@ -14,7 +14,8 @@ from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import with_room
 from taut.solvers.active_set_kernel import Factor, Rows, follow_chords
-from taut.solvers.base import Limits, Trail, extrapolation
+from taut.solvers.base import Limits
+from taut.solvers.trail import Trail, extrapolation
 
 _MOST_STEPS = 40
 # Past this many coefficients, LAPACK's threads make a factor sooner.
@@ -41,16 +42,17 @@ class Chords:
     def __init__(self, whole: RowObjective) -> None:
         data, self._whole = whole.data, whole
         offset = np.zeros(len(data.weights)) if data.offset is None else data.offset[0]
-        given = (np.array(each) for each in (data.targets[0], data.weights, offset))
+        # Copies, for Numba to meet one layout.
+        y, weights, offset = (np.array(each) for each in (data.targets[0], data.weights, offset))
         work = aligned(7, len(offset), np.float32)
-        self._rows = Rows(work[:0], *given, float(whole.loss.parameters(1)[0]), work)
+        self._rows = Rows(work[:0], y, weights, offset, float(whole.loss.parameters(1)[0]), work)
         self._factor = Factor(np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf]), offset)
         self._copied = 0
 
-    def widen(self, columns: Integers, extract: Extract | None, trail: Trail) -> bool:
+    def widen(self, columns: Integers, extract: Extract, trail: Trail) -> bool:
         """Take on the `columns`, of which `extract` is a copy. False if they are too many."""
         size, length = len(columns), len(self._rows.y)
-        if extract is None or np.count_nonzero(trail.latest) > _LARGEST_SUPPORT:
+        if np.count_nonzero(trail.latest) > _LARGEST_SUPPORT:
             return False
         self._part, pool = self._whole.on(columns), extract.columns.whole.dense
         if pool.dtype != np.float32:
@@ -87,7 +89,8 @@ class Chords:
         """The models at the first of `penalty`'s alphas, as far as they settle, and their steps."""
         alphas, part, rows = np.asarray(penalty.alpha), self._part, self._rows
         spread, per_spread = part.scaling.spread, part.scaling.per_spread
-        known, models, gradients = trail.last_three(alphas[0], part)
+        trail.require_gradient(alphas[0], part)
+        known, models, gradients = trail.last_three(alphas[0])
         W, G = np.empty((2, len(alphas) + 3, len(spread)))
         W[:3], G[:3] = models[:, 0] * spread, gradients[:, 0] * per_spread
         if self._factor.state[2] == np.inf:

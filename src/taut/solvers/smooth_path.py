@@ -14,12 +14,13 @@ from taut.objectives.rows import RowObjective
 from taut.objectives.scaling import Scaling
 from taut.objectives.thinning import thinned
 from taut.penalties import ElasticNet
-from taut.solvers.base import Limits, Solutions, Trail, joined
+from taut.solvers.base import Limits, Solutions, joined
 from taut.solvers.certificate import certify, is_certified
 from taut.solvers.newton import Newton
 from taut.solvers.projected_steps import ProjectedStep
 from taut.solvers.smooth_steps import CholeskyStep, ConjugateGradientStep, PatientStep
 from taut.solvers.spectral import RowSpectrum, from_rows
+from taut.solvers.trail import Trail
 
 
 class NewtonPath:

@@ -1,21 +1,18 @@
 """The lasso on some of the columns, by whichever inner method suits their number and storage."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from taut.arrays import Floats, Integers
-from taut.matrices.extract import Extract
-from taut.matrices.sparse import NARROW, Narrowed, Sparse
+from taut.matrices.sparse import NARROW, Sparse
 from taut.objectives.base import Objective
-from taut.objectives.data import Data, Tally
+from taut.objectives.by_row import ByRow
 from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import RowObjective
-from taut.objectives.scaling import Scaling
 from taut.penalties import ElasticNet, GroupLasso
 from taut.solvers.active_set import ActiveSet
-from taut.solvers.base import Limits, Trail, allowance
+from taut.solvers.base import Limits, allowance
 from taut.solvers.certificate import magnitude
 from taut.solvers.chords import Chords
 from taut.solvers.group_sweeps import LARGEST_GROUP
@@ -24,40 +21,11 @@ from taut.solvers.newton import Newton
 from taut.solvers.projected_steps import ProjectedStep
 from taut.solvers.screening import Check, RareColumns, from_few_products
 from taut.solvers.sparse_steps import LARGEST_GRAM, CoordinateStep, GramStep
+from taut.solvers.store import Store
+from taut.solvers.trail import Trail
 
 # Coordinate descent is judged after this many Newton steps, and may be replaced.
 _TRIAL_STEPS = 4
-
-
-class Store:
-    """`objective` is `whole` on some columns: on a copy of them in `dtype`, or read in place."""
-
-    def __init__(self, whole: RowObjective, dtype: Any) -> None:
-        self._whole, self.dtype = whole, dtype
-        is_copied = dtype is not None and not whole.data.is_sharded
-        self.extract = Extract(whole.data.matrix, dtype) if is_copied else None
-        self._narrowed: RowObjective | None = None
-        self._shift = np.zeros(1)
-
-    def hold(self, columns: Integers) -> RowObjective:
-        """`columns` must begin with those of the last call."""
-        whole, scaling = self._whole, self._whole.scaling.on(columns)
-        if self.dtype is None:
-            return whole.on(columns)
-        if self.extract is None:
-            if self._narrowed is None or self._narrowed.start.shape[1] < len(columns):
-                self._narrowed = whole.narrowed(columns)
-            return self._narrowed
-        if len(self._shift) < len(columns):
-            new = slice(len(self._shift), None)
-            shift, unit = scaling.shift[new], (scaling.scale * scaling.per_spread)[new]
-            # Without an intercept, nothing could absorb a shift that was left out.
-            centre = (shift != 0) & (scaling.scale[0] == 0)
-            centred = self.extract.append(columns[new] - 1, shift, unit, centre)
-            self._shift = np.append(self._shift, np.where(centred, 0.0, shift * unit))
-        data = Data(self.extract, whole.data.targets, whole.data.weights, offset=whole.data.offset)
-        stored = Scaling(self._shift, scaling.spread, scaling.spread)
-        return RowObjective(whole.loss, data, stored, like=whole)
 
 
 class WorkingSet:
@@ -81,7 +49,7 @@ class WorkingSet:
         self._newton: Newton | None = None
         self._most_sweeps = 0
         self._chords = Chords(whole) if not exact and Chords.suit(whole, penalty) else None
-        self._by_row: Narrowed | None = None
+        self._by_row: ByRow | None = None
         self._rare: RareColumns | None = None
         # The last check, after its alphas.
         self._checked: tuple[list[float], Check] | None = None
@@ -113,7 +81,8 @@ class WorkingSet:
     @property
     def nbytes(self) -> int:
         gram = 16 * self._coordinates**2 if self.name != CoordinateStep.name else 0
-        return gram + sum(copy.nbytes for copy in (self._store.extract, self._by_row) if copy)
+        copies = self._store.extract, self._by_row and self._by_row.data.matrix
+        return gram + sum(copy.nbytes for copy in copies if copy)
 
     def grow(self, new: Integers) -> None:
         self.columns = np.concatenate([self.columns, new])
@@ -127,9 +96,10 @@ class WorkingSet:
             self._newton, self._part = None, self._whole
             self._store = Store(self._whole, dtype)
         self._part = self._store.hold(self.columns)
-        if self._chords and not self._chords.widen(self.columns, self._store.extract, self._trail):
-            self._chords = None
-        if not self._chords:
+        extract = self._store.extract if self._coordinates <= self._largest_gram else None
+        if not (
+            self._chords and extract and self._chords.widen(self.columns, extract, self._trail)
+        ):
             self._choose_method()
 
     def solve(self, penalty: ElasticNet, limits: list[Limits]) -> tuple[Floats, Integers]:
@@ -141,7 +111,6 @@ class WorkingSet:
             done = len(found)
             W[:done], steps[:done] = found, taken
             if done < len(limits):
-                self._chords = None
                 self._choose_method()
         for i, alpha in list(enumerate(np.ravel(penalty.alpha)))[done:]:
             W[i], steps[i] = self._solve(penalty.at(alpha), limits[i])
@@ -152,25 +121,19 @@ class WorkingSet:
         while True:
             assert self._newton is not None
             stepper, left = self._newton.stepper, limits._replace(max_iter=limits.max_iter - steps)
-            is_gram = isinstance(stepper, GramStep)
-            if isinstance(stepper, ProjectedStep) or (is_gram and not self._whole.quadratic):
-                start = self._trail.start_for(penalty, stepper)
-                last, taken = self._newton.solve(penalty, start, left)
-                self._trail.add(alpha, last.at.w, last.at.gradient)
-                return last.at.w, steps + taken
-            if isinstance(stepper, GramStep):
+            if isinstance(stepper, GramStep) and self._whole.quadratic:
                 w, taken = self._solve_on_gram(stepper, penalty, left)
                 self._trail.add(alpha, w)
                 return w, steps + taken
-            assert isinstance(stepper, CoordinateStep)
-            stepper.sweeps = 0
-            patience = min(max(_TRIAL_STEPS, steps), left.max_iter)
-            guess = self._trail.start_for(penalty, stepper)
-            last, taken = self._newton.solve(penalty, guess, left._replace(max_iter=patience))
+            if isinstance(stepper, CoordinateStep):
+                stepper.sweeps = 0
+                left = left._replace(max_iter=min(max(_TRIAL_STEPS, steps), left.max_iter))
+            last, taken = self._newton.solve(penalty, self._trail.start_for(penalty, stepper), left)
             self._trail.add(alpha, last.at.w, last.at.gradient)
-            self._most_sweeps = max(self._most_sweeps, stepper.sweeps)
+            if isinstance(stepper, CoordinateStep):
+                self._most_sweeps = max(self._most_sweeps, stepper.sweeps)
             steps += taken
-            if taken < patience or steps >= limits.max_iter or last.certificate.shortfall <= 1:
+            if taken < left.max_iter or steps >= limits.max_iter or last.certificate.shortfall <= 1:
                 return last.at.w, steps
             self._choose_method()
 
@@ -226,7 +189,8 @@ class WorkingSet:
         return dtype if fits or needs_columns else None
 
     def _choose_method(self) -> None:
-        part, extract = self._part, self._store.extract
+        """One of Newton's steppers, from now on."""
+        part, extract, self._chords = self._part, self._store.extract, None
         # Coordinate descent would take a pass over the shards for each coordinate.
         is_too_many = part.data.is_sharded and self._coordinates > self._largest_gram
         if is_too_many or not self._is_plain:
@@ -264,9 +228,8 @@ class WorkingSet:
         is_thin = extract.stored < 0.3 * extract.shape[0] * extract.shape[1]
         if not (isinstance(matrix, Sparse) and is_thin) or len(whole.start) > 1:
             return whole.on(self.columns)
-        self._by_row = Narrowed(matrix, self.columns[1:] - 1, self._by_row)
-        data = replace(whole.data, matrix=self._by_row, tally=Tally())
-        return RowObjective(whole.loss, data, whole.scaling.on(self.columns), like=whole)
+        self._by_row = ByRow(whole, self.columns, self._by_row)
+        return self._by_row
 
 
 class SummedWorkingSet:
