@@ -293,6 +293,8 @@ def _gradient(rows: Rows, slope: Slope, w: Floats, active: Integers, gradient: F
     span = length if length <= 4096 else max(98304 // len(w) // 64 * 64, 512)
     for j in range(len(w)):
         gradient[j] = 0.0
+    # The intercept's rounding would be the same in every row, and so would not average out.
+    intercept, w[0] = w[0], 0.0
     for start in range(0, length, span):
         eta, slopes = rows.work[0, start : min(start + span, length)], rows.work[1]
         slopes = slopes[: len(eta)]
@@ -311,7 +313,8 @@ def _gradient(rows: Rows, slope: Slope, w: Floats, active: Integers, gradient: F
         column = line = 0
         lines = len(w) // 16 + 1 if start + span < length else 0
         for i in range(len(eta)):
-            slopes[i] = weights[i] * slope(y[i], offset[i] + eta[i], rows.parameter)
+            slopes[i] = weights[i] * slope(y[i], offset[i] + eta[i] + intercept, rows.parameter)
+            eta[i] += intercept
             # Meanwhile the next tile arrives.
             for _ in range(lines if column < len(w) else 0):
                 prefetch(X, column * X.shape[1] + start + span + line)
@@ -321,6 +324,7 @@ def _gradient(rows: Rows, slope: Slope, w: Floats, active: Integers, gradient: F
             sums = _four_dots(X[j, start:], X[q, start:], X[r, start:], X[s, start:], slopes)
             for back in range(min(4, j + 1)):
                 gradient[j - back] += sums[back]
+    w[0] = intercept
 
 
 @kernel
@@ -408,7 +412,7 @@ def _shortfall(w: Floats, gradient: Floats, scratch: Floats, units: Floats, goal
         off = abs(pull + l1[j] * np.sign(w[j])) if w[j] != 0 else max(abs(pull) - l1[j], 0.0)
         worst = max(worst, off * units[j])
         if l1[j] == 0:
-            gap += off * (abs(w[j]) + goal[3])
+            gap += 2 * off * (abs(w[j]) + goal[3])
         elif l2[j] > 0:
             gap += off * off / (2 * l2[j])
         else:
