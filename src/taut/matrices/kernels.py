@@ -348,12 +348,13 @@ def dual_sweep(
     duals: Floats,
     raw: Floats,
     intercept_scale: float,
+    least: float,
 ) -> float:
     """Maximise ridge's dual in each row's own variable, the loss's `slope` at the optimum.
 
     A row's `terms` are its target, its weight over alpha, its squared length and its offset.
     Lowering its dual by one adds weight over alpha times the row, times any `column_scales`, to
-    `raw`. Returns a weighted sum of squared changes.
+    `raw`. Returns a weighted sum of squared changes. One below `least` is not worth making.
     """
     total, slopes = 0.0, raw[1:]
     for visit in range(len(order)):
@@ -379,8 +380,11 @@ def dual_sweep(
             else:
                 miss_near /= 2
             change, miss = between, miss_between
+        gain = pull * change * change * (1 + reach)
+        total += gain
+        if gain < least:
+            continue
         duals[i] += change
-        total += pull * change * change * (1 + reach)
         raw[0] -= pull * change * intercept_scale
         if len(column_scales):
             add_weighted(rows, i, -pull * change, column_scales, slopes)

@@ -294,7 +294,7 @@ def _gradient(rows: Rows, slope: Slope, w: Floats, active: Integers, gradient: F
     for j in range(len(w)):
         gradient[j] = 0.0
     # The intercept's rounding would be the same in every row, and so would not average out.
-    intercept, w[0] = w[0], 0.0
+    intercept, w[0], total = w[0], 0.0, 0.0
     for start in range(0, length, span):
         eta, slopes = rows.work[0, start : min(start + span, length)], rows.work[1]
         slopes = slopes[: len(eta)]
@@ -313,7 +313,8 @@ def _gradient(rows: Rows, slope: Slope, w: Floats, active: Integers, gradient: F
         column = line = 0
         lines = len(w) // 16 + 1 if start + span < length else 0
         for i in range(len(eta)):
-            slopes[i] = weights[i] * slope(y[i], offset[i] + eta[i] + intercept, rows.parameter)
+            share = weights[i] * slope(y[i], offset[i] + eta[i] + intercept, rows.parameter)
+            slopes[i], total = share, total + share
             eta[i] += intercept
             # Meanwhile the next tile arrives.
             for _ in range(lines if column < len(w) else 0):
@@ -324,7 +325,7 @@ def _gradient(rows: Rows, slope: Slope, w: Floats, active: Integers, gradient: F
             sums = _four_dots(X[j, start:], X[q, start:], X[r, start:], X[s, start:], slopes)
             for back in range(min(4, j + 1)):
                 gradient[j - back] += sums[back]
-    w[0] = intercept
+    w[0], gradient[0] = intercept, total
 
 
 @kernel

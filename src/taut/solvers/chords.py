@@ -104,8 +104,8 @@ class Chords:
         terms = np.empty((len(alphas), 7))
         terms[:, 0], terms[:, 3] = alphas, np.sqrt(2 * part.null_value)
         terms[:, 1:3] = [(each.tol, each.violation) for each in limits]
-        # With a ridge term the certificate asks for a hundredth, which rounding comes nearer to.
-        terms[:, 1] *= part.null_value / (1 if ratio == 1 else 200)
+        # With a ridge term the certificate asks for a hundredth.
+        terms[:, 1] *= part.null_value / (1 if ratio == 1 else 100)
         terms[:, 4:] = extrapolation(np.append(known, alphas))
         steps = np.full(len(alphas), min(limits[0].max_iter, _MOST_STEPS))
 

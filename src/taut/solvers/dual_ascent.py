@@ -54,7 +54,10 @@ class DualAscent:
         self._duals *= alpha / self._alpha
         self._alpha, self._terms[:, 1] = alpha, data.weights / alpha
         goal = (0.01 if self._limits.is_rough else 1e-4) * self._limits.tol * objective.null_value
+        moved = 0.0
         for _ in range(_MOST_SWEEPS):
+            # Most rows' changes are far below the mean, and making one costs as much as finding it.
+            least = 0.08 * moved / (alpha * data.count)
             order, moved = self._random.permutation(data.weighted_rows), 0.0
             for start in range(0, len(order), _ROWS_PER_CALL):
                 parallel.stop_if_cancelled()
@@ -68,6 +71,7 @@ class DualAscent:
                     self._duals,
                     self._raw,
                     self._intercept_scale,
+                    least,
                 )
             data.tally.passes.append(1.0)
             if moved <= goal:

@@ -13,14 +13,36 @@ from numpy.typing import NDArray
 from taut import parallel
 from taut.arrays import Floats, Integers
 from taut.compiled import kernel, prefetch
+from taut.matrices.base import in_cache
+from taut.matrices.vectors import aligned
 from taut.penalties import GroupLasso
 
 LARGEST_GROUP = 24
 _MOST_SWEEPS, _MEMORY = 60, 5
 
 
+class Coarse:
+    """Columns as 16-bit multiples of their `units`. A sweep waits on memory, not on digits."""
+
+    def __init__(self, weights: Floats) -> None:
+        self._has_weight = weights > 0
+        self.pool, self.units = aligned(0, len(weights), np.int16), np.empty(0)
+
+    def extend(self, columns: NDArray[Any]) -> None:
+        """`columns` begin with those that it has."""
+        known, length = len(self.units), len(self._has_weight)
+        if len(self.pool) < len(columns):
+            self.pool, old = aligned(4 * len(columns), length, np.int16), self.pool
+            self.pool[:known] = old[:known]
+        for some in in_cache(columns[known:]) if known < len(columns) else ():
+            new = columns[known:, :length][some] * self._has_weight
+            units = np.abs(new).max(axis=1) / 32000 + 1e-30
+            self.pool[known:, :length][some] = np.rint(new / units[:, None])
+            self.units = np.append(self.units, units)
+
+
 class GroupSweeps:
-    """The scaled columns are `pool * scale`, and the rows' curvatures `weights`."""
+    """The rows' curvatures are `weights`."""
 
     def __init__(self, weights: Floats, dtype: Any) -> None:
         self._weights = weights.astype(dtype)
@@ -29,7 +51,7 @@ class GroupSweeps:
 
     def minimise(
         self,
-        pool: NDArray[Any],
+        columns: Coarse,
         scale: Floats,
         x: Floats,
         slope: Floats,
@@ -37,6 +59,7 @@ class GroupSweeps:
         goal: float,
     ) -> tuple[Floats, bool]:
         """From `x`, where the gradient is `slope`. Says whether the error fell to `goal`."""
+        pool, units = columns.pool, columns.units
         self._blocks = np.vstack(
             [self._blocks, np.zeros((len(scale) - len(self._blocks), LARGEST_GROUP + 1))]
         )
@@ -45,7 +68,10 @@ class GroupSweeps:
         order = playing[np.argsort(penalty.groups[playing], kind="stable")]
         edges = np.flatnonzero(np.diff(penalty.groups[order], prepend=-1, append=-1))
         w, moved = x[0].copy(), np.zeros_like(self._weights)
-        terms, scratch = np.array([scale, slope[0], l1]), np.empty((3, LARGEST_GROUP))
+        terms, scratch = (
+            np.array([scale * units, slope[0], l1, scale]),
+            np.empty((3, LARGEST_GROUP)),
+        )
         models, images = [], []
         for _ in range(_MOST_SWEEPS):
             parallel.stop_if_cancelled()
@@ -82,14 +108,14 @@ class GroupSweeps:
 def _dot(x: NDArray[Any], v: NDArray[Any]) -> Any:
     total = v.dtype.type(0)
     for i in range(len(v)):
-        total += x[i] * v[i]
+        total += v.dtype.type(x[i]) * v[i]
     return total
 
 
 @kernel
 def _add(v: NDArray[Any], multiple: Any, weights: NDArray[Any], x: NDArray[Any]) -> None:
     for i in range(len(v)):
-        v[i] += multiple * weights[i] * x[i]
+        v[i] += multiple * weights[i] * v.dtype.type(x[i])
 
 
 @kernel
@@ -133,12 +159,12 @@ def _sweep(
         for a, j in enumerate(members):
             # The next group's columns arrive from memory while this one's are added.
             later = order[min(edges[group + 1] + a, len(order) - 1)]
-            for at in range(0, min(len(moved), 2048), 16):
+            for at in range(0, min(len(moved), 4096), 32):
                 prefetch(pool[later], at)
             change = new[a] - w[j]
             if change != 0:
                 w[j], multiple = new[a], real(change * scale[j])
-                removed += (change * blocks[j, a] / scale[j]) ** 2 if scale[j] else 0.0
+                removed += (change * blocks[j, a] / terms[3, j]) ** 2 if scale[j] else 0.0
                 _add(moved, multiple, weights, pool[j])
     return math.sqrt(removed)
 
@@ -148,13 +174,13 @@ def _measure(
     pool: NDArray[Any], weights: NDArray[Any], members: Integers, scale: Floats, blocks: Floats
 ) -> None:
     """A group's Hessian, and Gershgorin's bound on its eigenvalues."""
-    largest = 1e-300
+    largest, real = 1e-300, weights.dtype.type
     for j in members:
         reach = 0.0
         for b, k in enumerate(members):
-            total = weights.dtype.type(0)
+            total = real(0)
             for i in range(np.uint64(len(weights))):
-                total += weights[i] * pool[j, i] * pool[k, i]
+                total += weights[i] * real(pool[j, i]) * real(pool[k, i])
             blocks[j, b] = total * scale[j] * scale[k]
             reach += abs(blocks[j, b])
         largest = max(largest, reach)

@@ -20,7 +20,7 @@ from taut.solvers.smooth_steps import conjugate_gradients
 
 if TYPE_CHECKING:
     from taut.matrices.extract import Extract
-    from taut.solvers.group_sweeps import GroupSweeps
+    from taut.solvers.group_sweeps import Coarse, GroupSweeps
 
 LARGEST_BLOCK = 3000
 # Up to this many coordinates, a factorisation costs less than the Python around a few products.
@@ -40,6 +40,7 @@ class ProjectedStep:
         self._growing, self._length, self._is_hard = GrowingSquare(), 1.0, False
         self._order = 0
         self._sweeps: GroupSweeps | None = None
+        self._coarse: Coarse | None = None
         self._row_weights: Floats | None = None
         self.widen(objective, source)
 
@@ -59,7 +60,6 @@ class ProjectedStep:
         # A product with a block that is larger than the rows would only be slower.
         is_cheap &= 0.2 * self._order**2 <= objective.evaluation_cost
         self._is_cheap = self._order <= 500 or is_cheap
-        self._is_current = False
         if not (known and self._is_shared and self._is_written):
             self._square = None
         elif known < self._order:
@@ -76,13 +76,12 @@ class ProjectedStep:
         return 0.5 * self._source.block_cost(self._order) if self._is_written else 0.0
 
     def covers(self, subgradient: Floats) -> bool:
-        return self._square is not None or self._is_current
+        return self._square is not None
 
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
         if self._square is not None and self._objective.quadratic:
             return
         self._hessian = self._objective.hessian(at)
-        self._is_current = bool(self._extract) and not self._is_written
         if not self._is_written:
             self._sweeps = self._sweeps if self._objective.quadratic else None
             return
@@ -124,7 +123,7 @@ class ProjectedStep:
             swept, self._sweeps_suffice = self._swept(x, slope, penalty, goal)
             if self._sweeps_suffice:
                 return swept
-            self._is_hard, self._is_current = True, False
+            self._is_hard = True
             x, slope = swept, slope + self._times(swept - x)
         for _ in range(_TURNS):
             x, slope = self._proximal_step(x, slope, penalty, curvature)
@@ -144,14 +143,19 @@ class ProjectedStep:
     def _swept(
         self, x: Floats, slope: Floats, penalty: ElasticNet, goal: float
     ) -> tuple[Floats, bool]:
-        from taut.solvers.group_sweeps import GroupSweeps
+        from taut.solvers.group_sweeps import Coarse, GroupSweeps
 
         assert isinstance(penalty, GroupLasso)
         assert isinstance(self._hessian, DataHessian)
         assert self._extract is not None
         pool = self._extract.columns.whole.dense
+        assert isinstance(self._objective, RowObjective)
+        self._coarse = self._coarse or Coarse(self._objective.data.weights)
+        self._coarse.extend(pool[: self._order])
         self._sweeps = self._sweeps or GroupSweeps(self._hessian.per_row.diagonal[0], pool.dtype)
-        return self._sweeps.minimise(pool, self._objective.scaling.scale, x, slope, penalty, goal)
+        return self._sweeps.minimise(
+            self._coarse, self._objective.scaling.scale, x, slope, penalty, goal
+        )
 
     def _proximal_step(
         self, x: Floats, slope: Floats, penalty: ElasticNet, curvature: Floats

@@ -70,7 +70,7 @@ class WorkingSet:
     @property
     def alphas_per_pass(self) -> int:
         """More need more idle columns, to cover a longer forecast."""
-        return 12 if self._chords else 8
+        return 12 if self._chords or self._can_sweep else 8
 
     @property
     def wants_every_column(self) -> bool:
