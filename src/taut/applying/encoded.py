@@ -3,21 +3,37 @@
 from collections.abc import Iterator
 
 import numpy as np
+import polars as pl
 
 from taut.applying.surprises import Surprise, Surprises, report
 from taut.arrays import Array2D, Floats
 from taut.tables.cells import READERS
-from taut.tables.encoding import Encoding
-from taut.tables.matrix import Entry, assembled, beside, entries_of, free_texts, is_dense
+from taut.tables.encoding import Column, Encoding
+from taut.tables.matrix import (
+    Entry,
+    assembled,
+    beside,
+    entries_of,
+    free_texts,
+    is_dense,
+    row_blocks,
+)
 from taut.tables.table import Table
 from taut.text import quote
 
 
 def predict(encoding: Encoding, table: Table, coef: Floats) -> Floats:
     """`matrix @ coef.T`, without writing the matrix out."""
-    eta = np.zeros((len(table), len(coef)))
+    eta, blocks = np.zeros((len(table), len(coef))), row_blocks(len(table), len(coef))
     for entry in _new_entries(encoding, table):
-        eta += entry.values[:, None] * coef.T[entry.positions]
+        at, values, codes = entry.positions, entry.values[:, None], entry.codes
+        if codes is not None:
+            effects = values * coef.T[at]
+            for rows in blocks:
+                eta[rows] += effects.take(codes[rows], axis=0)
+        else:
+            for rows in blocks:
+                eta[rows] += values[rows] * coef.T[at if isinstance(at, int) else at[rows]]
     return eta
 
 
@@ -34,12 +50,23 @@ def _new_entries(encoding: Encoding, table: Table) -> Iterator[Entry]:
         if not column.size:
             continue
         series = READERS[column.kind](table, column.name).rename("cells")
-        entries, unseen = entries_of(column, series, start)
+        entries = entries_of(column, series, start)
         yield from entries
-        if unseen.any():
-            example = None
-            if column.kind == "category":
-                cell = series[int(unseen.argmax())]
-                example = "an empty cell" if cell is None else quote(cell)
-            found[start] = Surprise(column.name, int(unseen.sum()), example)
+        if surprise := _surprise(column, series, entries[0]):
+            found[start] = surprise
     report(found)
+
+
+def _surprise(column: Column, series: pl.Series, entry: Entry) -> Surprise | None:
+    """Of the rows that hold a level or a gap that training never met."""
+    new_gaps = 0 if column.missing else series.null_count()
+    if entry.codes is None:
+        return Surprise(column.name, new_gaps, None) if new_gaps else None
+    # The last value is that of a gap.
+    if not new_gaps and entry.values[:-1].all():
+        return None
+    unseen = np.flatnonzero(~entry.values.take(entry.codes))
+    if not len(unseen):
+        return None
+    cell = series[int(unseen[0])]
+    return Surprise(column.name, len(unseen), "an empty cell" if cell is None else quote(cell))

@@ -1,7 +1,7 @@
 """pandas, Polars and Arrow tables."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import polars as pl
+from narwhals.dtypes import DType
 from narwhals.exceptions import DuplicateError
 from polars.exceptions import PolarsError
 
@@ -16,6 +17,10 @@ from taut.arrays import Array2D, Integers
 from taut.errors import InputError
 from taut.tables.table import Table, require_columns
 from taut.text import listing, printable, quote
+
+# Converting this many categories that no row holds costs less than finding those that one does.
+_FEW = 1_000
+_UNREADABLE = TypeError, ValueError, OverflowError, NotImplementedError, PolarsError
 
 
 @dataclass(frozen=True)
@@ -49,10 +54,18 @@ class Frame:
         return None if matrix.dtype == object else matrix
 
     def table(self) -> Table:
-        named = zip(self.columns, self.data.iter_columns(), strict=True)
-        series = {name: _in_polars(column, name) for name, column in named}
-        types = zip(self.columns, self.data.schema.dtypes(), strict=True)
-        declared = frozenset(name for name, dtype in types if dtype in (nw.Categorical, nw.Enum))
+        types, series = dict(zip(self.columns, self.data.schema.dtypes(), strict=True)), {}
+        in_polars = _from_pandas if self.data.implementation.is_pandas_like() else _from_others
+        columns = in_polars(self.data, list(types.values()))
+        for name in self.columns:
+            try:
+                series[name] = next(columns)
+            except _UNREADABLE as error:
+                raise InputError(
+                    f"Column {quote(name)} of X cannot be read ({printable(str(error))}). A column "
+                    "must hold numbers, text, booleans or dates: convert it, or leave it out."
+                ) from None
+        declared = frozenset(n for n, t in types.items() if isinstance(t, nw.Categorical | nw.Enum))
         frame, locate = pl.DataFrame(series), "X, row {}".format
         return Table(frame, "X", locate, False, declared, is_named=self.is_named)
 
@@ -62,36 +75,39 @@ class Frame:
         return [positions[name] for name in names]
 
 
-def _in_polars(column: nw.Series[Any], name: str) -> pl.Series:
-    try:
-        if column.implementation.is_pandas_like():
-            return _from_pandas(column)
+def _from_others(data: nw.DataFrame[Any], _: list[DType]) -> Iterator[pl.Series]:
+    for column in data.iter_columns():
         # Polars panics at some of Arrow's types, and prints a trace that cannot be held back.
-        if column.implementation.is_pyarrow():
-            stored = str(column.to_native().type)
-            if stored.startswith("decimal256"):
-                column = column.cast(nw.Float64)
-            elif stored.startswith("run_end_encoded"):
-                return pl.Series(column.to_list())
-        return column.to_polars()
-    except (TypeError, ValueError, OverflowError, NotImplementedError, PolarsError) as error:
-        raise InputError(
-            f"Column {quote(name)} of X cannot be read ({printable(str(error))}). A column must "
-            "hold numbers, text, booleans or dates: convert it, or leave it out."
-        ) from None
+        stored = str(column.to_native().type) if column.implementation.is_pyarrow() else ""
+        if stored.startswith("decimal256"):
+            yield column.cast(nw.Float64).to_polars()
+        elif stored.startswith("run_end_encoded"):
+            yield pl.Series(column.to_list())
+        else:
+            yield column.to_polars()
 
 
-def _from_pandas(column: nw.Series[Any]) -> pl.Series:
+def _from_pandas(data: nw.DataFrame[Any], types: list[DType]) -> Iterator[pl.Series]:
     """By way of NumPy, since pandas may be installed without Arrow."""
-    pd = nw.get_native_namespace(column)
-    native = column.to_native()
-    if isinstance(native.dtype, pd.PeriodDtype):
-        native = native.dt.start_time
-    elif isinstance(column.dtype, nw.Datetime) and column.dtype.time_zone:
-        native = native.dt.tz_convert(None)
-    if isinstance(native.dtype, np.dtype) and native.dtype.kind != "O":
-        unit = {"M": "datetime64[us]", "m": "timedelta64[us]"}.get(native.dtype.kind)
+    pd = nw.get_native_namespace(data)
+    for (_, column), dtype in zip(data.to_native().items(), types, strict=True):
+        if isinstance(column.dtype, pd.PeriodDtype):
+            yield _from_series(pd, column.dt.start_time)
+        elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
+            yield _from_series(pd, column.dt.tz_convert(None))
+        else:
+            yield _from_series(pd, column)
+
+
+def _from_series(pd: Any, native: Any) -> pl.Series:
+    dtype = native.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        unit = {"M": "datetime64[us]", "m": "timedelta64[us]"}.get(dtype.kind)
         return pl.Series(native.to_numpy(unit))
+    if isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories) <= len(native) + _FEW:
+        names = dtype.categories.tolist()
+        if all(type(name) is str for name in names):
+            return _gathered(pl.Series([*names, None], dtype=pl.Enum(names)), native.array.codes)
     codes, distinct = native.factorize()
     values = [_plain(value) for value in distinct.tolist()]
     kinds = {type(value) for value in values}
@@ -100,8 +116,15 @@ def _from_pandas(column: nw.Series[Any]) -> pl.Series:
         values = [float(value) for value in values]
     elif len(kinds) > 1 or kinds & {pd.Interval, pd.Period}:
         values = [str(value) for value in values]
-    # A gap's code is -1, which is the last place.
-    return pl.Series([*values, None], strict=False).gather(codes)
+    return _gathered(pl.Series([*values, None], strict=False), codes)
+
+
+def _gathered(values: pl.Series, codes: Integers) -> pl.Series:
+    """A gap's code is -1, which is the last place. Polars is fastest with unsigned positions."""
+    places = codes.astype(np.uint32)
+    if codes.min(initial=0) < 0:
+        np.minimum(places, len(values) - 1, out=places)
+    return values[pl.Series(places)]
 
 
 def _plain(value: Any) -> Any:

@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from taut.arrays import Booleans, Integers
 from taut.errors import InputError
@@ -12,40 +14,79 @@ from taut.reading.content import encoding_of, text_of
 from taut.reading.grid import Grid
 from taut.reading.limits import check_columns
 from taut.reading.options import Options
-from taut.reading.records import Quoting, escaped, find_separator, quoting_of, records_of, widths_of
+from taut.reading.records import (
+    Quoting,
+    escaped,
+    find_separator,
+    pieces_of,
+    quoting_of,
+    records_of,
+    widths_of,
+)
 from taut.text import quote
 
 
 @dataclass(frozen=True)
 class Records:
-    """Rows that are not yet cut into cells, and the line on which each starts."""
+    """Rows that are not yet cut into cells, and the line on which each starts.
 
-    texts: pl.Series
+    `content` is strict CSV, in which each record runs from one of `edges` to the next, and ends
+    with a line feed.
+    """
+
+    content: bytes
+    edges: Integers
     lines: Integers
     separator: str
 
     def __getitem__(self, rows: slice) -> "Records":
-        return Records(self.texts[rows], self.lines[rows], self.separator)
+        start, stop, _ = rows.indices(len(self.lines))
+        edges = self.edges[start : stop + 1]
+        content = self.content[edges[0] : edges[-1]]
+        return Records(content, edges - edges[0], self.lines[rows], self.separator)
 
+    @cached_property
+    def texts(self) -> pl.Series:
+        """Each record, for the questions that its bytes do not settle at a glance."""
+        # No text holds a NUL.
+        marked = self._bytes.copy()
+        marked[self.edges[1:] - 1] = 0
+        return pieces_of(str(marked.data, "utf_8"), "\0")
+
+    @property
+    def _bytes(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self.content, np.uint8)
+
+    @cached_property
     def is_filled(self) -> Booleans:
+        # Most records show it by their first byte or their last.
+        ends = self._bytes[np.array([self.edges[:-1], self.edges[1:] - 2]).clip(0)]
+        is_visible = (ends > ord(" ")) & (ends <= ord("~"))
+        is_filled = (is_visible & (ends != ord('"')) & (ends != ord(self.separator))).any(axis=0)
+        if is_filled.all():
+            return is_filled
         return self.texts.str.contains(f'[^\\s"{escaped(self.separator)}]|""""').to_numpy()
 
     def widths(self) -> Integers:
-        return widths_of(self.texts, self.separator).to_numpy().astype(np.intp)
+        if b'"' in self.content or not self.is_filled.all():
+            return widths_of(self.texts, self.separator).to_numpy().astype(np.intp)
+        separators = np.flatnonzero(self._bytes == ord(self.separator))
+        return np.diff(np.searchsorted(separators, self.edges)) + 1
 
     def grid(self, name: str, least_width: int = 1) -> Grid:
         widths, separator = self.widths(), self.separator
         width = max(int(widths.max()), least_width)
-        widest, body = f"{name}, line {self.lines[widths.argmax()]}", self.texts.str.join("\n")[0]
+        widest = f"{name}, line {self.lines[widths.argmax()]}"
         check_columns(widest, width)
-        if width * len(widths) > 10_000_000 + 4 * len(body):
+        if width * len(widths) > 10_000_000 + 4 * len(self.content):
             raise InputError(
                 f"{widest}: {width:,} cells, far more than other lines have. Correct it."
             )
         # A first line of our own sets the width, whatever the file's first line holds.
         names = separator.join(f'"{position}"' for position in range(width))
-        cells = pl.read_csv(f"{names}\n{body}\n".encode(), separator=separator, infer_schema=False)
-        return Grid(cells, self.lines, widths, self.is_filled(), name, f"{name}, line", separator)
+        content = f"{names}\n".encode() + self.content
+        cells = pl.read_csv(content, separator=separator, infer_schema=False)
+        return Grid(cells, self.lines, widths, self.is_filled, name, f"{name}, line", separator)
 
 
 @dataclass(frozen=True)
@@ -68,11 +109,16 @@ class Dialect:
     def records(self, text: str, first_line: int = 1) -> Records:
         text, separator = self.body(text, first_line), self.separator
         quoting = self.quoting or quoting_of(text, separator, self.width)
-        texts, spans = records_of(text, separator, quoting), np.ones(1, np.intp)
-        if quoting == "tall":
-            spans = spans + texts.str.count_matches("\n", literal=True).to_numpy()
-        spans = np.broadcast_to(spans, len(texts))
-        return Records(texts, max(first_line, self.skipped + 1) + spans.cumsum() - spans, separator)
+        first_line = max(first_line, self.skipped + 1)
+        if quoting is None or '"' not in text:
+            content = text.encode()
+            edges = np.append(0, np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n")) + 1)
+            return Records(content, edges, first_line + np.arange(len(edges) - 1), separator)
+        texts = records_of(text, separator, quoting)
+        sizes = texts.str.len_bytes().to_numpy().astype(np.intp) + 1
+        spans = texts.str.count_matches("\n", literal=True).to_numpy().astype(np.intp) + 1
+        content, edges = (texts.str.join("\n")[0] + "\n").encode(), np.append(0, sizes.cumsum())
+        return Records(content, edges, first_line + spans.cumsum() - spans, separator)
 
 
 def dialect_of(text: str, options: Options) -> Dialect:

@@ -58,11 +58,11 @@ class _Chunked(Part):
 
     def census(self) -> Census:
         records, layout = self.records(), self.layout
-        is_filled, spans = records.is_filled(), layout.spans(records.lines)
+        is_filled, spans = records.is_filled, layout.spans(records.lines)
         # Only the widths of empty rows matter here.
         widths = np.ones(len(spans), np.intp) if is_filled.all() else records.widths()
         rows = int(layout.is_row(records.lines, is_filled, widths).sum())
-        has_total = has_total_label(records.texts.filter(spans), records.separator)
+        has_total = has_total_label(records, spans)
         return Census(rows, int(spans.sum()) - rows, has_total)
 
     def above(self, line: int) -> "_Chunked":
@@ -103,7 +103,7 @@ def _tail(parts: list[_Chunked]) -> tuple[Table, list[int], bool]:
     is_followed = False
     for part in reversed(parts):
         records = part.records()
-        filled = np.flatnonzero(records.is_filled() & part.layout.spans(records.lines))
+        filled = np.flatnonzero(records.is_filled & part.layout.spans(records.lines))
         stop = len(records.lines) if tables else int(filled.max(initial=-1)) + 1
         is_followed |= stop < len(records.lines)
         if len(filled):

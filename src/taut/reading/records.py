@@ -32,15 +32,16 @@ def _strict(separator: str) -> str:
     return f"^{cell}(?:{s}{cell})*$"
 
 
-def _lines_of(text: str) -> pl.Series:
-    lines = pl.Series([text]).str.split("\n")[0][:-1]
-    assert isinstance(lines, pl.Series)
-    return lines
+def pieces_of(text: str, end: str = "\n") -> pl.Series:
+    """Each is followed by `end` in the text."""
+    pieces = pl.Series([text]).str.split(end)[0][:-1]
+    assert isinstance(pieces, pl.Series)
+    return pieces
 
 
 def quoting_of(text: str, separator: str, width: int | None = None) -> Quoting | None:
     """None if each line is strict CSV. `width` is the number of cells in lines above the text."""
-    if '"' not in text or (lines := _lines_of(text)).str.contains(_strict(separator)).all():
+    if '"' not in text or (lines := pieces_of(text)).str.contains(_strict(separator)).all():
         return None
     # If every line has all its cells, a quote that seems to run over several is a stray one.
     counts = lines.filter(lines != "").str.count_matches(separator, literal=True)
@@ -55,9 +56,9 @@ def quoting_of(text: str, separator: str, width: int | None = None) -> Quoting |
 def records_of(text: str, separator: str, quoting: Quoting | None) -> pl.Series:
     """Each record as strict CSV, whatever liberties it took with quotes."""
     if quoting is None or '"' not in text:
-        return _lines_of(text)
+        return pieces_of(text)
     if quoting == "none":
-        cells = _lines_of(text).str.replace_all('"', '""').str.replace_all("\t", '"\t"')
+        cells = pieces_of(text).str.replace_all('"', '""').str.replace_all("\t", '"\t"')
         return ('"' + cells + '"').replace('""', "")
     s, strict = escaped(separator), _strict(separator)
     closed, field = _fields(separator, several_lines=quoting == "tall")

@@ -27,6 +27,9 @@ from taut.tables.table import Table, require_columns
 
 # Cells take about this many times the room of their text, and a workbook's of its file.
 _TEXT_GROWTH, _WORKBOOK_GROWTH = 4, 10
+# Less text than this takes longer to set about than to parse. Its cells last only until they are
+# numbers, so up to this size it is the text, and not the cells, that gets a shard's room.
+_WORTHWHILE_TEXT = 1e6
 
 
 @dataclass(frozen=True)
@@ -111,4 +114,5 @@ def _plan(
     how = options, expected, request.keep_empty_rows, notes
     if is_parquet(head) or head.startswith(ZIP_START):
         return plan_in_memory(table_of(file.name, b"".join(file.blocks()), *how), each)
-    return plan_delimited(file, int(each / _TEXT_GROWTH) + 1, shelf, *how)
+    text = max(each / _TEXT_GROWTH, min(each, _WORTHWHILE_TEXT))
+    return plan_delimited(file, int(text) + 1, shelf, *how)

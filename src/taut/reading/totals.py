@@ -7,14 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from taut.arrays import Floats
+from taut.arrays import Booleans, Floats
 from taut.errors import Caveat, InputError
+from taut.reading.delimited import Records
 from taut.reading.records import escaped
 from taut.tables import cells
 from taut.tables.table import Table
 from taut.text import quote
 
 _WORD = r" *(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt|totale|totaal):? *"
+# Each such word holds one of these, which are found much faster.
+_STEMS = "tota|sum|gesamt"
 _TOTAL = f"(?i)^{_WORD}$"
 _MEAN = r"(?i)^ *(?:average|mean|avg):? *$"
 _MOST_COLUMNS = 30
@@ -59,21 +62,27 @@ def without_totals(table: Table, notes: list[str], above: Sequence[Tally] = ()) 
     return table
 
 
-def has_total_label(records: pl.Series, separator: str) -> bool:
-    """Whether a record starts with a word for a total, or does so after its row number."""
-    s = escaped(separator)
-    return bool(records.str.contains(f'(?i)^(?:"?[0-9]*"?{s})?"?{_WORD}"?(?:{s}|$)').any())
+def has_total_label(records: Records, chosen: Booleans) -> bool:
+    """Whether a `chosen` record starts with a word for a total, or does so after its row number."""
+    if not pl.Series([records.content]).cast(pl.String).str.contains(f"(?i){_STEMS}")[0]:
+        return False
+    s, texts = escaped(records.separator), records.texts.filter(chosen)
+    return bool(texts.str.contains(f'(?i)^(?:"?[0-9]*"?{s})?"?{_WORD}"?(?:{s}|$)').any())
 
 
 def may_end_in_summary(tail: Table) -> bool:
     """From a file's last rows: whether the very last is labelled as one, or mostly the largest."""
-    if any(re.match(word, cell) for cell in _last(tail) for word in (_TOTAL, _MEAN)):
+    last = _last(tail)
+    if any(re.match(word, cell) for cell in last for word in (_TOTAL, _MEAN)):
         return True
-    is_largest = []
-    for name, cell in zip(tail.columns, _last(tail), strict=False):
-        if re.search("[1-9]", cell) and (values := _numbers(tail, name)) is not None:
-            sizes = values.fill_null(0).abs().to_numpy()
-            is_largest.append(sizes[-1] > sizes[:-1].max(initial=0))
+    names = [n for n, cell in zip(tail.columns, last, strict=False) if re.search("[1-9]", cell)]
+    is_largest: list[bool] = []
+    for name in names:
+        if (values := _numbers(tail, name)) is not None:
+            sizes = np.nan_to_num(np.abs(values.to_numpy()))
+            is_largest.append(bool(sizes[-1] > sizes[:-1].max(initial=0)))
+        if is_largest.count(False) > len(names) / 2:
+            return False
     return sum(is_largest) >= max(len(is_largest) / 2, 2)
 
 

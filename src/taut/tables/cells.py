@@ -8,6 +8,7 @@ import polars as pl
 from taut.arrays import Floats
 from taut.errors import InputError
 from taut.tables import date_text, number_text
+from taut.tables.coded import cells_of, coded
 from taut.tables.encoding import Kind
 from taut.tables.table import Table
 from taut.tables.text_column import (
@@ -18,6 +19,7 @@ from taut.tables.text_column import (
     TextColumn,
     plain_numbers,
     stripped,
+    tidied,
 )
 from taut.text import quote
 
@@ -83,16 +85,30 @@ def as_text(table: Table, name: str) -> pl.Series:
     return TextColumn(table, name, _spelt(_column(table, name))).text()
 
 
+def as_category(table: Table, name: str) -> pl.Series:
+    """The same as an Enum."""
+    text = as_coded(table, name)
+    written = cells_of(text)
+    cells = tidied(written)
+    return text if cells.equals(written) else coded(cells).gather(text.to_physical())
+
+
 def as_written(table: Table, name: str) -> pl.Series:
     """Free text, in which even "NA" is a word."""
     return _spelt(_column(table, name))
+
+
+def as_coded(table: Table, name: str) -> pl.Series:
+    """The same as an Enum."""
+    series = _column(table, name)
+    return coded(series if series.dtype in (pl.Categorical, pl.Enum) else _spelt(series))
 
 
 READERS: dict[Kind, Callable[[Table, str], pl.Series]] = {
     "number": as_numbers,
     "boolean": as_booleans,
     "date": as_dates,
-    "category": as_text,
+    "category": as_category,
 }
 
 
@@ -118,11 +134,16 @@ def evident(table: Table, name: str) -> tuple[Kind | None, Floats | None]:
     if not table.is_file:
         return None, None
     numbers = plain_numbers(table, series)
-    if numbers is None and (is_gap := series.is_in(GAPS)).any():
-        numbers = plain_numbers(table, series.set(is_gap.fill_null(False), None))
-    if numbers is None or series.str.contains(_CODE).any():
+    if numbers is None:
+        top = [cell for cell in series.head(8).to_list() if cell not in GAPS]
+        if plain_numbers(table, pl.Series(top, dtype=pl.String)) is not None:
+            numbers = plain_numbers(table, series.set(series.is_in(GAPS).fill_null(False), None))
+    if numbers is None:
         return None, None
-    return "number", numbers.to_numpy()
+    values = numbers.to_numpy()
+    whole = np.flatnonzero(values == np.floor(values))
+    has_codes = len(whole) and series[whole].str.contains(_CODE).any()
+    return (None, None) if has_codes else ("number", values)
 
 
 def sorts(written: pl.Series) -> pl.Series:

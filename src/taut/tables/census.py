@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
+
+from taut.tables.coded import cells_and_codes
 
 _MOST_WAITING = 256
 
 
 def census_of(text: pl.Series) -> pl.DataFrame:
     """Each `cell`, the number of `rows` that hold it, and the position of the `first`."""
-    cells = text.to_frame("cell").with_row_index("first").drop_nulls()
-    counted = cells.group_by("cell").agg(pl.len().alias("rows"), pl.col("first").min())
-    return counted.cast({"rows": pl.Int64, "first": pl.Int64})
+    cells, codes = cells_and_codes(text)
+    rows = np.bincount(codes, minlength=len(cells))[: len(cells)]
+    first, held = np.full(len(cells) + 1, len(codes)), np.flatnonzero(rows)
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return pl.DataFrame({"cell": cells[held], "rows": rows[held], "first": first[held]})
 
 
 def is_drawn(most: int) -> pl.Expr:

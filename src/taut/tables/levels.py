@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from taut.arrays import Integers
+from taut.tables.coded import cells_and_codes
 
 MISSING, UNSEEN = -1, -2
 
@@ -32,13 +33,23 @@ def levels_of(census: pl.DataFrame, merge_spellings: bool) -> tuple[tuple[str, .
 
 
 def codes_of(text: pl.Series, levels: Sequence[str]) -> Integers:
-    """Each cell's position among `levels`: by its exact name, or else by the one that is alike."""
-    known = pl.DataFrame({"level": pl.Series(levels, dtype=pl.String)}).with_row_index("exact")
-    alike = known.select(key=_key(pl.col("level")), alike="exact").filter(pl.col("key").is_unique())
-    distinct = text.drop_nulls().unique().to_frame("level").with_columns(key=_key(pl.col("level")))
-    matched = distinct.join(known, on="level", how="left").join(alike, on="key", how="left")
-    found = matched.select(
-        pl.coalesce("exact", "alike").cast(pl.Int64).fill_null(UNSEEN)
-    ).to_series()
-    codes = text.replace_strict(matched["level"], found, default=MISSING, return_dtype=pl.Int64)
-    return np.asarray(codes.fill_null(MISSING).to_numpy(), np.intp)
+    """Each row's position among `levels`, or MISSING or UNSEEN."""
+    cells, codes = cells_and_codes(text)
+    return matched(cells, levels).take(codes)
+
+
+def matched(cells: pl.Series, levels: Sequence[str]) -> Integers:
+    """Each cell's position among `levels`: by its exact name, or else by the one that is alike.
+
+    Last comes MISSING, for the code of a gap.
+    """
+    exact = dict(zip(levels, range(len(levels)), strict=True))
+    found = np.array([*(exact.get(cell, UNSEEN) for cell in cells.to_list()), MISSING], np.intp)
+    if len(others := np.flatnonzero(found == UNSEEN)):
+        key = _key(pl.col("level"))
+        known = pl.Series("level", levels, pl.String).to_frame().select(key).with_row_index("place")
+        alike = known.filter(pl.col("level").is_unique())
+        keys = cells[others].to_frame("level").select(key)
+        places = keys.join(alike, on="level", how="left", maintain_order="left")["place"]
+        found[others] = places.cast(pl.Int64).fill_null(UNSEEN).to_numpy()
+    return found

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from operator import attrgetter, itemgetter, methodcaller
+from operator import attrgetter, methodcaller
 from typing import Any, NoReturn, Self, TypeAlias
 
 import numpy as np
@@ -18,9 +18,12 @@ from taut.shards.opened import Opened, Scanned
 from taut.shards.values import Rowwise, Shards, gathered, mapped
 from taut.tables import cells
 from taut.tables.census import Merger, census_of
+from taut.tables.coded import coded
 from taut.tables.encoding import Kind
 from taut.tables.readings import Reading, reading_of, thinned
 from taut.tables.table import Table, require_columns
+
+_TOP_CELLS = 256
 
 
 class ShardedTable(Rowwise):
@@ -155,7 +158,10 @@ AnyTable: TypeAlias = Table | ShardedTable
 
 
 def read_columns(table: AnyTable, kinds: Mapping[str, Kind | None]) -> Any:
-    """For each shard, the columns by name: as these kinds, or else as what they evidently hold."""
+    """For each shard, the columns by name: as these kinds, or else as what they evidently hold.
+
+    Text is an Enum.
+    """
     require_columns(list(kinds), table.columns, table.name)
     if isinstance(table, ShardedTable):
         return table.read(kinds)
@@ -163,11 +169,12 @@ def read_columns(table: AnyTable, kinds: Mapping[str, Kind | None]) -> Any:
         n: (cells.READERS[kind] if kind else cells.typed)(table, n) for n, kind in kinds.items()
     }
     # Polars would read a name such as * as a pattern.
-    return {name: series.rename("cells") for name, series in read.items()}
+    return {n: (coded(s) if s.dtype == pl.String else s).rename("cells") for n, s in read.items()}
 
 
 def read_column(table: AnyTable, name: str, kind: Kind | None) -> Any:
-    return mapped(itemgetter(name), read_columns(table, {name: kind}))
+    """Text is a String."""
+    return mapped(_uncoded, read_columns(table, {name: kind}), name)
 
 
 def refuse_any(table: AnyTable, is_bad: Any, column: str, needed: str, advice: str) -> None:
@@ -222,14 +229,23 @@ def _parsed(table: Table, names: list[str], as_written: list[str]) -> _Parsed:
         if table.is_file and (kind != "number" or name in as_written):
             kept.append(name)
     if kept:
+        frame = pl.DataFrame({name: _compact(table.column(name).rename("cells")) for name in kept})
         # The oldest format has no views, which would bring the whole file's text along.
-        table.select(kept).frame.write_ipc_stream(stream, compat_level=pl.CompatLevel.oldest())
+        frame.write_ipc_stream(stream, compat_level=pl.CompatLevel.oldest())
     outline = replace(table, frame=pl.DataFrame(), locate=str)
     return _Parsed(outline, kinds, numbers, kept, np.frombuffer(stream.getbuffer(), np.uint8))
 
 
+def _compact(series: pl.Series) -> pl.Series:
+    """Text that repeats itself is coded once, for all the passes to come."""
+    if series.dtype != pl.String:
+        return series
+    top = series.head(_TOP_CELLS).to_list()
+    return coded(series) if 2 * len(set(top)) <= len(top) else series
+
+
 def _censuses(table: Table, names: list[str]) -> list[pl.DataFrame]:
-    return [thinned(census_of(cells.as_written(table, name))) for name in names]
+    return [thinned(census_of(cells.as_coded(table, name))) for name in names]
 
 
 def _converted(table: Table, readings: dict[str, Reading]) -> dict[str, pl.Series]:
@@ -243,6 +259,11 @@ def _joined(
         name: rest[name] if name in rest else pl.Series("cells", numbers[name], nan_to_null=True)
         for name in names
     }
+
+
+def _uncoded(columns: dict[str, pl.Series], name: str) -> pl.Series:
+    series = columns[name]
+    return series.cast(pl.String) if series.dtype == pl.Enum else series
 
 
 def _first(is_bad: pl.Series) -> int | None:

@@ -88,10 +88,11 @@ def _tallies(
 def _tally(series: pl.Series, weights: Floats | None, most: int | None) -> Tally:
     missing = series.null_count()
     tally = Tally("number", most, len(series) - missing, missing)
-    if series.dtype == pl.String:
+    if series.dtype == pl.Enum:
         tally.kind, tally.cells = "category", Merger(partial(sampled, most=most))
         tally.cells.add(sampled(census_of(series), most))
-        tally.spaces = series.drop_nulls().head(_FIRST_CELLS).str.count_matches(" ").to_list()
+        first = (series.drop_nulls() if missing else series).head(_FIRST_CELLS)
+        tally.spaces = [cell.count(" ") for cell in first.to_list()]
         return tally
     values = values_of(series)
     tally.means = [mean_and_weight(values, weights)]

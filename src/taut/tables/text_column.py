@@ -22,6 +22,8 @@ _LOOSE_TRUTHS = TRUTHS | dict.fromkeys(("t", "yes", "y", "1", "1.0"), True)
 _LOOSE_TRUTHS |= dict.fromkeys(("f", "no", "n", "0", "0.0"), False)
 # No-break and zero-width spaces come with text that was pasted from a page.
 SPACES = " \t\r\n\u00a0\u202f\u2009\u200b\u3000\ufeff"
+# Python looks through this many cells in the time that Polars takes to start a query.
+_FEW_CELLS = 2_000
 CORRECT = "Correct it, or leave the cell empty."
 
 
@@ -41,6 +43,17 @@ def plain_numbers(table: Table, text: pl.Series) -> pl.Series | None:
 def stripped(written: pl.Series) -> pl.Series:
     cells = written.str.strip_chars(SPACES).str.normalize("NFC")
     return cells.str.replace_all("\u00a0", " ", literal=True)
+
+
+def tidied(written: pl.Series) -> pl.Series:
+    """Stripped, and with a null for each of the `GAPS`. `written` has no nulls."""
+    if len(written) <= _FEW_CELLS:
+        few = written.to_list()
+        if set(GAPS).isdisjoint(few) and all(c.isascii() and c == c.strip() for c in few):
+            return written
+    cells = stripped(written)
+    is_gap = cells.is_in(GAPS)
+    return cells.set(is_gap, None) if is_gap.any() else cells
 
 
 class TextColumn:
@@ -75,10 +88,8 @@ class TextColumn:
         self.table.refuse(self.name, self.rows_with(is_bad).arg_true()[0], needed, advice)
 
     def text(self) -> pl.Series:
-        is_gap = self.cells.is_in(GAPS)
-        if not is_gap.any() and self.cells.equals(self.written):
-            return self.series
-        return self._spread(self.written.filter(~is_gap), self.cells.filter(~is_gap))
+        cells = tidied(self.written)
+        return self.series if cells.equals(self.written) else self._spread(self.written, cells)
 
     def booleans(self) -> pl.Series:
         truths = self.values.str.to_lowercase().replace_strict(

@@ -88,7 +88,8 @@ def _parts(
 ) -> Iterator[tuple[Column, int, list[Entry]]]:
     for column, start in zip(encoding.columns, encoding.starts, strict=False):
         if column.size:
-            yield column, start, entries_of(column, typed[column.name], start)[0]
+            entries = entries_of(column, typed[column.name], start)
+            yield column, start, [entry.by_row() for entry in entries]
 
 
 def _first_positions(
