@@ -16,7 +16,7 @@ from taut.arrays import Integers
 from taut.checks import flag, is_integer, is_number, refuse, require_choice
 from taut.errors import InputError
 from taut.keywords import in_keywords
-from taut.reading import Options
+from taut.reading import Options, table_sizes
 from taut.reading.files import File, files_at
 from taut.reading.libsvm_detection import are_libsvm
 from taut.reading.request import Request
@@ -49,10 +49,11 @@ class Scan(Request, Scanned):
     @property
     def fits(self) -> bool:
         """Whether it is small enough to be read whole."""
-        room, reader = WHOLE_SHARE * self.memory, self._reader
+        room = WHOLE_SHARE * self.memory
+        size = table_sizes.size if self.kind == "table" else self._reader.size
         # To measure a named pipe would be to empty it.
         for file in (file for file in self.files if file == "-" or Path(file).is_file()):
-            if (room := room - reader.size(File.named(file), room)) < 0:
+            if (room := room - size(File.named(file), room)) < 0:
                 return False
         return True
 

@@ -13,11 +13,12 @@ from taut.reading.delimited_parts import plan_delimited
 from taut.reading.files import File
 from taut.reading.joining import Agreement, agreement_of, each_with_rows
 from taut.reading.parquet import is_parquet
-from taut.reading.parquet_parts import parquet_bytes, plan_parquet
+from taut.reading.parquet_parts import plan_parquet
 from taut.reading.parts import Part, Plan, plan_in_memory
 from taut.reading.places import Parts
 from taut.reading.request import Request, counted
 from taut.reading.table import ZIP_START, read_table, refuse_other_formats, table_of
+from taut.reading.table_sizes import TEXT_GROWTH, size
 from taut.shards.cache import Shelf
 from taut.shards.opened import Opened
 from taut.shards.runner import runner_for
@@ -25,8 +26,6 @@ from taut.shards.slices import shard_bytes
 from taut.shards.values import mapped
 from taut.tables.table import Table, require_columns
 
-# Cells take about this many times the room of their text, and a workbook's of its file.
-_TEXT_GROWTH, _WORKBOOK_GROWTH = 4, 10
 # Less text than this takes longer to set about than to parse. Its cells last only until they are
 # numbers, so up to this size it is the text, and not the cells, that gets a shard's room.
 _WORTHWHILE_TEXT = 1e6
@@ -42,15 +41,6 @@ class _Loader:
 
     def locate(self, row: int) -> str:
         return self.part.table().locate(row)
-
-
-def size(file: File, enough: float) -> float:
-    """About what its cells take in memory."""
-    head = file.head()
-    if is_parquet(head) and file.is_plain:
-        return parquet_bytes(file)
-    growth = _WORKBOOK_GROWTH if head.startswith(ZIP_START) else _TEXT_GROWTH
-    return growth * file.unpacked_size(enough / growth)
 
 
 def whole(request: Request) -> Opened:
@@ -114,5 +104,5 @@ def _plan(
     how = options, expected, request.keep_empty_rows, notes
     if is_parquet(head) or head.startswith(ZIP_START):
         return plan_in_memory(table_of(file.name, b"".join(file.blocks()), *how), each)
-    text = max(each / _TEXT_GROWTH, min(each, _WORTHWHILE_TEXT))
+    text = max(each / TEXT_GROWTH, min(each, _WORTHWHILE_TEXT))
     return plan_delimited(file, int(text) + 1, shelf, *how)

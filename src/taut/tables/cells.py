@@ -1,5 +1,6 @@
 """A table's column as numbers, booleans, dates or text, with nulls in its gaps."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -200,6 +201,8 @@ def _spelt(series: pl.Series) -> pl.Series:
 
 def _are_codes(table: Table, cells: pl.Series) -> bool:
     """Whether whole numbers are names: 01234 anywhere, and any that a frame keeps as text."""
+    if any(re.search(_FRACTION, cell or "") for cell in cells.head(8)):
+        return False
     if not table.is_file and cells.str.contains(_WHOLE).all():
         return True
     return cells.str.contains(_CODE).any() and not cells.str.contains(_FRACTION).any()
