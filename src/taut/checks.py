@@ -2,7 +2,7 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -21,13 +21,14 @@ def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
 
 
 def is_integer(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
+    return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
 
 
 def is_number(value: object) -> bool:
     # A test against an abstract class is slow, and a list of alphas makes hundreds.
-    is_real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
-    return is_real and math.isfinite(cast(float, value))
+    if type(value) is float or (isinstance(value, Real) and not isinstance(value, bool)):
+        return math.isfinite(value)
+    return False
 
 
 def positive_integer(name: str, value: Any, needed: str = "a whole number, 1 or more") -> int:

@@ -63,7 +63,7 @@ class _Estimator(Keywords, ModelAttributes, BaseEstimator):
                 DataConversionWarning,
                 stacklevel=2,
             )
-        parameters = Parameters(**self.get_params(deep=False))
+        parameters = Parameters.of(self)
 
         def fitted(parameters: Parameters, X: Any, _width: int = 0) -> Model:
             given = y, sample_weight, groups, offset
@@ -94,7 +94,7 @@ class _Estimator(Keywords, ModelAttributes, BaseEstimator):
         """
         from taut.online import partial_fit
 
-        parameters, earlier = Parameters(**self.get_params(deep=False)), vars(self).get("model_")
+        parameters, earlier = Parameters.of(self), vars(self).get("model_")
         self.model_ = partial_fit(
             self._task, parameters, earlier, X, y, classes, sample_weight, offset
         )

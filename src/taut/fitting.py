@@ -43,7 +43,7 @@ def fit(
         from taut.shards.checkpoint import seed_for
 
         seeded = replace(parameters, random_state=(seed := seed_for(checkpoint)))
-    settings, given = seeded.settings(task), Given(y, sample_weight, offset, groups)
+    settings, given = seeded.settings(task, robust_errors), Given(y, sample_weight, offset, groups)
     with ExitStack() as stack:
         stack.enter_context(progress_bar(parameters.verbose))
         data = stack.enter_context(_prepared(task, settings, X, given, checkpoint is not None))
@@ -52,8 +52,8 @@ def fit(
 
             decisive = replace(parameters, n_jobs=None, verbose=False)
             stack.enter_context(checkpointed(checkpoint, data, (task, decisive), seed))
-        model = _fit(seeded, data, replace(data.settings, robust_errors=robust_errors))
-    return replace(model, parameters=parameters)
+        model = _fit(seeded, data)
+    return model if seeded is parameters else replace(model, parameters=parameters)
 
 
 def _prepared(
@@ -68,8 +68,8 @@ def _prepared(
     return streamed(task, settings, scanned or Sliceable(X), given, may_load=not needs_shards)
 
 
-def _fit(parameters: Parameters, data: Training, settings: Settings) -> Model:
-    rows, targets = data.X.shape[0], data.outputs.values
+def _fit(parameters: Parameters, data: Training) -> Model:
+    rows, targets, settings = data.X.shape[0], data.outputs.values, data.settings
     require_start(settings, len(targets), data.X.shape[1])
     groups, splits, watched = group_codes(data.groups, rows), None, None
     if settings.needs_choosing:

@@ -50,7 +50,8 @@ class Model:
     def __post_init__(self) -> None:
         # Sparse products would otherwise copy the coefficients for every prediction, and one
         # layout makes a loaded model round exactly as the saved one did.
-        object.__setattr__(self, "fit", replace(self.fit, coef=np.asfortranarray(self.fit.coef)))
+        if (coef := np.asfortranarray(self.fit.coef)) is not self.fit.coef:
+            object.__setattr__(self, "fit", replace(self.fit, coef=coef))
 
     @property
     def task(self) -> Task:

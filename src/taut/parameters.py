@@ -1,6 +1,6 @@
 """The keyword parameters of a model, as the user wrote them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
@@ -56,7 +56,12 @@ class Keywords:
 class Parameters(Keywords):
     """Unchecked until `settings` is called, as scikit-learn's conventions require."""
 
-    def settings(self, task: Task) -> Settings:
+    @classmethod
+    def of(cls, estimator: Keywords) -> "Parameters":
+        # `get_params` inspects a signature at each call, which is a large share of a small fit.
+        return cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
+
+    def settings(self, task: Task, robust_errors: bool = False) -> Settings:
         """Check every parameter that can be checked without the data."""
         require_choice(f"loss for {task}", self.loss, LOSSES[task])
         method = self.solver if isinstance(self.solver, GD | SGD) else None
@@ -72,6 +77,7 @@ class Parameters(Keywords):
             alpha=None if named in ("cv", "evidence") else self.alpha,
             evidence=named == "evidence",
             has_errors=task == "regression" or self.loss == "logistic",
+            robust_errors=robust_errors,
             l1_ratio=self.l1_ratio,
             rule=cast(Any, self.rule),
             standardize=self.standardize,
@@ -129,11 +135,12 @@ def _check_cv(cv: Any, settings: Settings) -> None:
 
 
 def _scoring(given: Any, task: Task, loss: str) -> str | None:
+    if given is None:
+        return None
     name = OTHER_NAMES.get(given, given) if isinstance(given, str) else given
     fitting = (n for n, s in SCORES.items() if s.task == task and loss in (s.losses or (loss,)))
-    if name is not None:
-        require_choice(f"scoring for {task} with {loss} loss", name, ("loss", *fitting))
-    return None if name is None else str(name)
+    require_choice(f"scoring for {task} with {loss} loss", name, ("loss", *fitting))
+    return str(name)
 
 
 def _seed(state: Any) -> int:

@@ -102,8 +102,9 @@ def prepare(
         outputs = known_class_outputs(y, rows, known, settings.loss, name)
     else:
         outputs = class_outputs(y, rows, weights, settings.loss, name)
-    outputs = replace(outputs, target=replace(outputs.target, offset=offset_kind))
-    offset = None if offset is None else as_offset(offset, rows, len(outputs.values))
+    if offset is not None:
+        outputs = replace(outputs, target=replace(outputs.target, offset=offset_kind))
+        offset = as_offset(offset, rows, len(outputs.values))
     if like:
         _require_same_target(outputs, like)
         outputs = replace(outputs, target=like.target)
@@ -114,7 +115,7 @@ def prepare(
         )
     inputs = Inputs.of(X, weights, settings.features, has_reference_levels(settings))
     data = for_the_engine(settings, inputs, outputs, weights, offset, groups)
-    return replace(data, kept=kept, left_out=left_out)
+    return replace(data, kept=kept, left_out=left_out) if kept else data
 
 
 def has_reference_levels(settings: Settings) -> bool:
@@ -137,7 +138,11 @@ def for_the_engine(
     columns = (
         replace(data.columns, features=data.embedded.features) if data.embedded else data.columns
     )
-    return replace(data, settings=replace(data.settings, per_column=per_column(settings, columns)))
+    each = per_column(settings, columns)
+    if all(values is None for values in vars(each).values()):
+        # New settings are checked anew.
+        return data
+    return replace(data, settings=replace(data.settings, per_column=each))
 
 
 def _of_a_table(inputs: Inputs, weights: Floats | None) -> Derived | None:
