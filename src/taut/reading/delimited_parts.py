@@ -19,6 +19,7 @@ from taut.reading.parts import Census, Part, Plan, without_rows
 from taut.reading.places import Lines
 from taut.reading.records import end_of_records, quoting_of
 from taut.reading.table import check_cell_sizes, with_conventions
+from taut.reading.table_sizes import TEXT_GROWTH
 from taut.reading.totals import has_total_label, may_end_in_summary, tally_of, without_totals
 from taut.shards.cache import Shelf
 from taut.shards.visits import SHARDS_AT_ONCE
@@ -29,6 +30,8 @@ from taut.tables.table import Table
 # Enough for all that `conventions` looks at.
 _TOP_LINES, _TOP_BYTES = 2_100, 1 << 21
 _TAIL_ROWS = 64
+# What a cell takes in a sparse matrix.
+_ENTRY_BYTES = 12
 
 
 @dataclass(frozen=True)
@@ -120,14 +123,19 @@ def _tail(parts: list[_Chunked]) -> tuple[Table, list[int], bool]:
 
 def plan_delimited(
     file: File,
-    size: int,
+    room: float,
+    worthwhile: float,
     shelf: Callable[[], Shelf],
     options: Options,
     expected: tuple[str, ...],
     keep_empty_rows: bool,
     notes: list[str],
 ) -> Plan:
-    """In parts of about `size` bytes."""
+    """In parts whose cells take about `room` bytes.
+
+    Cells last only until they are numbers. So where that would be less than a `worthwhile` amount
+    of text, it is the numbers that get the room.
+    """
     name, wide = file.name, _wide_encoding(file, options.encoding, notes)
     given = "utf_8" if wide else options.encoding
 
@@ -139,6 +147,8 @@ def plan_delimited(
     dialect = dialect_of(text, options)
     end_of = partial(_end_of_records, separator=dialect.separator)
     encoding = given or "utf_8"
+    cell_bytes = len(top) / (text.count(dialect.separator) + text.count("\n"))
+    size = int(max(room / TEXT_GROWTH, min(room * min(cell_bytes / _ENTRY_BYTES, 1), worthwhile))) + 1
 
     def contents() -> Iterator[bytes]:
         nonlocal encoding

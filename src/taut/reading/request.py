@@ -20,7 +20,8 @@ class Request:
 
     A libsvm file's `index_base` and `width` are a model's, or None to find them out; a width that
     is found out is at least `least_width`. `on_note` is told of anything unusual that was done.
-    `categorical` and `in_python` are as for a `Table`.
+    `categorical` and `in_python` are as for a `Table`. A shard of fewer bytes of CSV than
+    `worthwhile_text` takes longer to set about than to parse.
     """
 
     files: tuple[str, ...]
@@ -36,6 +37,7 @@ class Request:
     on_note: Callable[[str], None] | None = None
     categorical: tuple[str, ...] = ()
     in_python: bool = False
+    worthwhile_text: float = 1e6
 
     def tell(self, *notes: str) -> None:
         for note in notes:

@@ -18,17 +18,13 @@ from taut.reading.parts import Part, Plan, plan_in_memory
 from taut.reading.places import Parts
 from taut.reading.request import Request, counted
 from taut.reading.table import ZIP_START, read_table, refuse_other_formats, table_of
-from taut.reading.table_sizes import TEXT_GROWTH, size
+from taut.reading.table_sizes import size
 from taut.shards.cache import Shelf
 from taut.shards.opened import Opened
 from taut.shards.runner import runner_for
 from taut.shards.slices import shard_bytes
 from taut.shards.values import mapped
 from taut.tables.table import Table, require_columns
-
-# Less text than this takes longer to set about than to parse. Its cells last only until they are
-# numbers, so up to this size it is the text, and not the cells, that gets a shard's room.
-_WORTHWHILE_TEXT = 1e6
 
 
 @dataclass(frozen=True)
@@ -104,5 +100,4 @@ def _plan(
     how = options, expected, request.keep_empty_rows, notes
     if is_parquet(head) or head.startswith(ZIP_START):
         return plan_in_memory(table_of(file.name, b"".join(file.blocks()), *how), each)
-    text = max(each / TEXT_GROWTH, min(each, _WORTHWHILE_TEXT))
-    return plan_delimited(file, int(text) + 1, shelf, *how)
+    return plan_delimited(file, each, request.worthwhile_text, shelf, *how)
