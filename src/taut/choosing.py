@@ -6,9 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from taut.arrays import Floats
+from taut.arrays import EVERY, Floats
 from taut.evidence import Maximum, maximised
-from taut.matrices.base import EVERY
 from taut.objectives.quadratic import Quadratic
 from taut.problem import Problem
 from taut.selection import grid, search

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from taut.arrays import Floats
+from taut.arrays import EVERY, Floats, Selection
 from taut.choosing import Choice
-from taut.matrices.base import EVERY, Selection
 from taut.penalties import ElasticNet
 from taut.problem import Problem
 from taut.solvers.base import PathSolver, Solutions

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from taut import engine
-from taut.arrays import Floats
+from taut.arrays import EVERY, Floats
 from taut.checks import refuse
 from taut.errors import InputError
 from taut.fitting import assembled
-from taut.matrices.base import EVERY
 from taut.methods import SGD
 from taut.model import Model
 from taut.objectives.rows import RowObjective

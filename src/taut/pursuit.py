@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lstsq
 
-from taut.arrays import Floats
+from taut.arrays import EVERY, Floats
 from taut.choosing import job_for
 from taut.engine import computing
 from taut.errors import InputError
 from taut.inputs.matrix import checked_matrix
 from taut.inputs.targets import numeric_outputs
-from taut.matrices.base import EVERY
 from taut.objectives.rows import RowObjective
 from taut.problem import Problem
 from taut.selection import grid

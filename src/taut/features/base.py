@@ -12,18 +12,16 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from taut.arrays import Array2D, Booleans, Floats, Integers
+from taut.arrays import EVERY, Array2D, Booleans, Floats, Integers, Selection
 from taut.errors import InputError
 
 if TYPE_CHECKING:
     from taut.features.ngram_counts import Hashing
 
 Source: TypeAlias = Any
-Selection: TypeAlias = slice | Integers
 Namer: TypeAlias = Callable[[Integers], list[str]]
 # A table's column of text, or None for text by itself, and how it is hashed.
 Reading: TypeAlias = "tuple[str | None, Hashing]"
-EVERY = slice(None)
 
 # The most that any one array of an embedding may take.
 MOST_BYTES = 4e9
@@ -31,6 +29,7 @@ MOST_BYTES = 4e9
 MOST_COLUMNS = 2**24
 # The entries of a dense block that is made at one time.
 BLOCK_ENTRIES = 1 << 20
+OVERFLOW = "The features of X overflow. Rescale X, or lower the degree."
 
 
 @dataclass(frozen=True)

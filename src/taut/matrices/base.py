@@ -1,15 +1,12 @@
 """What every matrix offers, and how it is cut into row blocks and given an origin."""
 
 from itertools import pairwise
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
-from taut.arrays import Array2D, Floats, Integers
+from taut.arrays import Array2D, Floats, Integers, Selection
 from taut.shards.values import spaced_rows
-
-Selection: TypeAlias = slice | Integers
-EVERY = slice(None)
 
 # A dense block of this many entries is still in cache for its second product.
 BLOCK_ENTRIES = 1 << 19
@@ -79,6 +76,11 @@ def cut(length: int, pieces: int) -> list[slice]:
     return [slice(a, b) for a, b in pairwise(i * length // pieces for i in range(pieces + 1))]
 
 
+def in_cache(array: Floats) -> list[slice]:
+    """Spans of its first axis whose temporaries stay in the cache."""
+    return cut(len(array), array.size >> 15)
+
+
 def row_blocks(matrix: Matrix, threads: int, rows_each: int) -> list[slice]:
     """Blocks of at most about `rows_each` rows, the same number for each thread."""
     rows = matrix.shape[0]
@@ -93,12 +95,12 @@ def typical_rows(weights: Floats, columns: int) -> Integers:
     return spaced_rows(weights, count)
 
 
-def origin_of(sample: Array2D) -> Floats:
-    """Each column's median where that is far from zero for its spread, and zero elsewhere.
+def origin_of(sample: Array2D, far: float = 6) -> Floats:
+    """Each column's median where that is `far` spreads from zero, and zero elsewhere.
 
     The median is one of the column's own values, so a constant column becomes exactly zero.
     """
     middle = len(sample) // 2
     median = np.sort(sample, axis=0)[middle]
     spread = np.sort(np.abs(sample - median), axis=0)[middle]
-    return np.where(np.abs(median) > 6 * spread, median, 0.0)
+    return np.where(np.abs(median) > far * spread, median, 0.0)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from taut.arrays import Floats
+from taut.arrays import Floats, Selection
 from taut.features.sources import Lazy
-from taut.matrices.base import Selection, dense_moments, row_blocks, typical_rows
+from taut.matrices.base import dense_moments, row_blocks, typical_rows
 
 
 class Implicit:

@@ -10,6 +10,9 @@ from taut.arrays import Floats, Integers
 from taut.compiled import inlined, kernel, prefetch
 from taut.matrices import lanes
 
+# A longer vector's entries are asked for ahead of their use.
+_IN_CACHE = 1 << 19
+
 
 class Vectors(NamedTuple):
     """Vector `j` is `dense[slots[j]]`, or, if that slot is negative, `values[starts[j]:stops[j]]`.
@@ -45,6 +48,16 @@ def dot(vectors: Vectors, j: int, v: Floats) -> float:
         first = np.uint64(vectors.first)
         for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
             total += vectors.values[at] * v[vectors.positions[at] - first]
+    return total
+
+
+@inlined
+def _far_dot(vectors: Vectors, j: int, v: Floats) -> float:
+    """The same for a sparse `x_j` and a `v` too long for the cache."""
+    total, first, last = 0.0, np.uint64(vectors.first), np.uint64(len(vectors.positions) - 1)
+    for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+        prefetch(v, np.intp(vectors.positions[min(at + np.uint64(128), last)] - first))
+        total += vectors.values[at] * v[vectors.positions[at] - first]
     return total
 
 
@@ -127,7 +140,8 @@ def dots(vectors: Vectors, V: Floats, out: Floats) -> None:
                     )
                 out[k, j], out[k, j + 1], out[k, j + 2], out[k, j + 3] = ta, tb, tc, td
             else:
-                out[k, j] = dot(vectors, j, v)
+                is_far = len(v) > _IN_CACHE and vectors.slots[j] < 0
+                out[k, j] = _far_dot(vectors, j, v) if is_far else dot(vectors, j, v)
         j += 4 if wide else 1
 
 
@@ -151,13 +165,22 @@ def combine(vectors: Vectors, C: Floats, out: Floats) -> None:
 
 
 @kernel
-def sparse_gram(columns: Vectors, rows: Vectors, weights: Floats, out: Floats) -> None:
-    """`out[j] += sum(weights[i] * columns[j][i] * rows[i])`, for sparse columns."""
+def sparse_gram(columns: Vectors, rows: Vectors, weights: Floats, first: int, out: Floats) -> None:
+    """`out[j] += sum(weights[i] * columns[j][i] * rows[i])`, as far as position `first + j`."""
+    final = np.uint64(len(columns.positions) - 1)
     for j in range(len(out)):
-        v = out[j]
-        for at in range(columns.starts[j], columns.stops[j]):
+        v, last = out[j], np.uint64(first + j)
+        for at in range(np.uint64(columns.starts[j]), np.uint64(columns.stops[j])):
+            prefetch(rows.starts, columns.positions[min(at + np.uint64(8), final)])
+            later = rows.starts[columns.positions[min(at + np.uint64(4), final)]]
+            prefetch(rows.positions, later)
+            prefetch(rows.values, later)
             i = columns.positions[at]
-            add(rows, i, weights[i] * columns.values[at], v)
+            multiple = weights[i] * columns.values[at]
+            for beside in range(np.uint64(rows.starts[i]), np.uint64(rows.stops[i])):
+                if rows.positions[beside] > last:
+                    break
+                v[rows.positions[beside]] += multiple * rows.values[beside]
 
 
 @kernel
@@ -192,12 +215,14 @@ def moments(
         weight = weights[j]
         for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j] * (weight > 0))):
             i, x = vectors.positions[at], vectors.values[at]
-            later = np.intp(vectors.positions[min(at + np.uint64(64), last)])
+            later = np.intp(vectors.positions[min(at + np.uint64(128), last)])
             if x == 1 and weight == usual:
                 prefetch(ones, later)
                 ones[i] += 1
             else:
-                prefetch(out, 3 * later + 1)
+                # A quarter of the triples lie in two cache lines.
+                prefetch(out, 3 * later)
+                prefetch(out, 3 * later + 2)
                 out[i, 0] += weight * x
                 out[i, 1] += weight * x * x
                 out[i, 2] += 1
@@ -226,6 +251,28 @@ def lane_combine(vectors: Vectors, C: Floats, out: Floats) -> None:
         for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
             i = vectors.positions[at] - first
             lanes.store(out, i, lanes.plus(lanes.load(out, i), vectors.values[at], multiples))
+
+
+@kernel
+def count(vectors: Vectors, out: Integers) -> None:
+    """Add one for each entry of sparse vectors, at its position."""
+    for at in range(np.uint64(vectors.starts[0]), np.uint64(vectors.stops[-1])):
+        out[vectors.positions[at]] += 1
+
+
+@kernel
+def transpose(vectors: Vectors, first: int, ends: Integers, into: Vectors) -> None:
+    """Append the entries of sparse vectors, numbered from `first`, at the `ends` of `into`."""
+    last = np.uint64(len(vectors.positions) - 1)
+    for j in range(len(vectors.slots)):
+        for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+            prefetch(ends, vectors.positions[min(at + np.uint64(48), last)])
+            later = ends[vectors.positions[min(at + np.uint64(24), last)]]
+            prefetch(into.positions, later)
+            prefetch(into.values, later)
+            end = np.uint64(ends[vectors.positions[at]])
+            into.positions[end], into.values[end] = first + j, vectors.values[at]
+            ends[vectors.positions[at]] += 1
 
 
 @kernel

@@ -5,10 +5,10 @@ import threading
 import numpy as np
 from scipy import sparse
 
-from taut.arrays import Array2D, Floats, Integers
+from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.errors import InputError
 from taut.matrices import vectors
-from taut.matrices.base import EVERY, Selection, origin_of, row_blocks, typical_rows
+from taut.matrices.base import origin_of, row_blocks, typical_rows
 
 _LARGEST_SIDE = 2**31 - 1
 # Keeps a block's predictions and residuals in cache, and a block's work short enough for Ctrl-C.
@@ -93,7 +93,10 @@ class Sparse:
     def _by_column(self) -> tuple[Array2D, vectors.Windows]:
         with self._transposing:
             if self._transposed is None:
-                csc = self._csr.tocsc()
+                is_small = self.stored < 1_000_000
+                csc = (
+                    self._csr.tocsc() if is_small else vectors.by_column(self.by_row, self.shape[1])
+                )
                 self._transposed = csc, vectors.Windows(vectors.compressed(csc))
             return self._transposed
 
@@ -111,6 +114,21 @@ class Transient(Sparse):
     def read(self, rows: Selection, columns: Selection) -> Array2D:
         piece = self._csr if _is_all(rows, self.shape[0]) else self._csr[rows]
         return piece if _is_all(columns, self.shape[1]) else piece[:, columns]
+
+
+class Narrowed(Transient):
+    """A copy by row of some columns of `source`, which makes their Gram matrix cheap to extend."""
+
+    def __init__(self, source: Sparse, columns: Integers, earlier: "Narrowed | None") -> None:
+        """An `earlier` one holds the first of the `columns`."""
+        new = source.read(EVERY, columns[earlier.shape[1] if earlier else 0 :]).tocsr()
+        super().__init__(sparse.hstack([earlier.in_place(), new], format="csr") if earlier else new)
+        self._source, self._columns = source, columns
+
+    def gram(self, weights: Floats, known: int, count: int) -> Floats:
+        """Rows `known:` of the Gram matrix of the first `count` columns."""
+        left = self._source.read(EVERY, self._columns[known:count])
+        return vectors.gram(left, self.by_row, weights, known)
 
 
 def _is_all(some: Selection, length: int) -> bool:
@@ -137,5 +155,6 @@ def sparse_origin(sample: Array2D) -> Floats:
     # A column with zeros among its values is never many deviations from zero.
     mostly_set = columns[counts == sample.shape[0]]
     origin = np.zeros(sample.shape[1])
-    origin[mostly_set] = origin_of(sample[:, mostly_set].toarray())
+    # An origin costs a copy of the array, which the weight of a common word would not repay.
+    origin[mostly_set] = origin_of(sample[:, mostly_set].toarray(), far=50)
     return origin

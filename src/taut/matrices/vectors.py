@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from taut.arrays import Array2D, Floats
+from taut import parallel
+from taut.arrays import Array2D, Floats, Selection
 from taut.matrices import kernels
-from taut.matrices.base import Selection
+from taut.matrices.base import cut
 from taut.matrices.kernels import Vectors
 from taut.matrices.lanes import LANES
 
@@ -42,6 +44,23 @@ def some(vectors: Vectors, chosen: Selection) -> Vectors:
     return vectors._replace(
         slots=vectors.slots[chosen], starts=vectors.starts[chosen], stops=vectors.stops[chosen]
     )
+
+
+def by_column(rows: Vectors, width: int) -> Array2D:
+    """A CSC array of the same entries. SciPy's conversion waits on memory for each of them."""
+    spans = cut(len(rows.slots), parallel.count())
+    counts = np.zeros((len(spans), width), np.intp)
+    parallel.each(lambda i: kernels.count(some(rows, spans[i]), counts[i]), range(len(spans)))
+    edges = np.append(0, counts.sum(axis=0).cumsum())
+    ends = edges[:-1] + counts.cumsum(axis=0) - counts
+    into = rows._replace(positions=np.empty(edges[-1], np.uint32), values=np.empty(edges[-1]))
+    parallel.each(
+        lambda i: kernels.transpose(some(rows, spans[i]), spans[i].start, ends[i], into),
+        range(len(spans)),
+    )
+    edges = edges.astype(np.int32) if edges[-1] < 2**31 else edges
+    stored = into.values, into.positions.view(np.int32), edges
+    return sparse.csc_array(stored, (len(rows.slots), width))
 
 
 class Windows:
@@ -107,15 +126,25 @@ def moments(vectors: Vectors, weights: Floats, length: int) -> Floats:
     ones, others, usual = np.zeros(length, np.uint32), np.zeros((length, 3)), weights.max()
     weights = np.require(weights, requirements=["C", "W"])
     has_others = kernels.moments(vectors, weights, usual, ones, others)
+    if not ones.any():
+        return np.ascontiguousarray(others.T)
     out = np.outer([usual, usual, 1.0], ones)
     if has_others:
         out += others.T
     return out
 
 
-def gram(left: Array2D, right: Array2D, weights: Floats) -> Floats:
-    """`left.T @ diag(weights) @ right` as a dense array, from CSC and CSR."""
-    out = np.zeros((left.shape[1], right.shape[1]))
-    weights = np.require(weights, requirements=["C", "W"])
-    kernels.sparse_gram(compressed(left), compressed(right), weights, out)
+def gram(left: Array2D, rows: Vectors, weights: Floats, known: int) -> Floats:
+    """Rows `known:` of the Gram matrix of `rows`, as far as their CSC columns `left` go."""
+    columns, count = compressed(left), left.shape[1]
+    out, weights = np.zeros((count, known + count)), np.require(weights, requirements=["C", "W"])
+
+    def fill(spans: list[slice]) -> None:
+        for span in spans:
+            kernels.sparse_gram(some(columns, span), rows, weights, known + span.start, out[span])
+
+    # Dealt in turn, since later rows of a triangle are longer.
+    spans = cut(count, 8 * parallel.count())
+    parallel.each(fill, [spans[i :: parallel.count()] for i in range(parallel.count())])
+    out[:, known:] += np.tril(out[:, known:], -1).T
     return out

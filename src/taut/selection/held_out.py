@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from taut.arrays import Floats
+from taut.arrays import Floats, Selection
 from taut.losses import Loss
-from taut.matrices.base import Selection
 from taut.objectives.data import Data
 from taut.selection.sampling import predicted
 from taut.selection.scores import SCORES, misordered, ranked_by

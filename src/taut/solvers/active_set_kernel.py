@@ -355,7 +355,7 @@ def _fill(rows: Rows, L: Floats, order: Integers, old: int, count: int) -> None:
                         _row(L, k)[column] += tile[4 * (k - new) + column - j]
 
 
-@kernel
+@inlined
 def _step(rows: Rows, factor: Factor, w: Floats, gradient: Floats, kept: int) -> None:
     """Settle who is active, make the factor anew past its first `kept` rows, and move `w`."""
     L, order, state, scratch = factor
@@ -410,7 +410,7 @@ def _shortfall(w: Floats, gradient: Floats, scratch: Floats, units: Floats, goal
         if l1[j] == 0:
             gap += off * (abs(w[j]) + goal[3])
         elif l2[j] > 0:
-            gap += 50 * off * off / l2[j]
+            gap += off * off / (2 * l2[j])
         else:
             gap += w[j] * pull + l1[j] * abs(w[j])
             penalty += l1[j] * abs(w[j])

@@ -106,9 +106,16 @@ class Job:
             return can_factor(columns, self.data.count, self.memory)
         if columns <= 200:
             return True
+        if self.l1_ratio == 0 and not self.many_alphas and columns > 500 and self._is_held_dense:
+            # One Hessian in single precision, and a few steps on the rows, take half the time.
+            return False
         return columns <= rows and self._affords(
             columns, products.gram_cost(self.matrix, columns), 4 + 3 * self.fits
         )
+
+    @property
+    def _is_held_dense(self) -> bool:
+        return not (self.matrix.is_sparse or self.matrix.is_implicit)
 
     @property
     def one_at_a_time(self) -> bool:
@@ -214,13 +221,14 @@ class Job:
         if isinstance(objective, Quadratic):
             return partial(ColumnSpectrum, objective) if self.many_alphas else None
         assert isinstance(objective, RowObjective)
+        may_ascend = not factored and self.loss.is_bounded and self._by_dual_ascent(objective)
         if self.by_kernel and objective.quadratic:
             return partial(RowSpectrum, objective)
-        if self.by_kernel:
+        if self.by_kernel and (self.many_alphas or not may_ascend):
             return partial(RotatedProposer, objective, self.limits, self.memory / self.fits)
         if objective.quadratic and self.many_alphas:
             return partial(Lanczos, objective, self.limits)
-        if not factored and self.loss.is_bounded and self._by_dual_ascent(objective):
+        if may_ascend:
             from taut.solvers.dual_ascent import DualAscent
 
             return partial(DualAscent, objective, self.limits)

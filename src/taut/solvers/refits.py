@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from taut.arrays import Floats, Integers
+from taut.arrays import EVERY, Floats, Integers
 from taut.errors import InputError
-from taut.matrices.base import EVERY
 from taut.matrices.dense import Dense
 from taut.objectives.base import Evaluation, Objective
 from taut.objectives.data import Tally

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from taut import parallel
-from taut.arrays import Floats, Integers
-from taut.matrices.base import EVERY, Selection
+from taut.arrays import EVERY, Floats, Integers, Selection
 from taut.matrices.sparse import Sparse
 from taut.objectives.base import Evaluation
 from taut.objectives.rows import RowObjective

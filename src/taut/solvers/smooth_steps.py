@@ -1,6 +1,5 @@
 """Newton steps under a ridge penalty: by a Cholesky factor, or by conjugate gradients."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,6 +14,8 @@ from taut.objectives.rows import STEP_OVERHEAD, DataHessian, RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.class_blocks import MOST_COLUMNS, ClassBlocks
 
+_MOST_PRODUCTS = 500
+
 
 def hessian_precision(objective: Objective, coordinates: int, precise: bool) -> Any:
     """A Hessian that only proposes steps can be multiplied in single precision, where that pays."""
@@ -22,7 +23,8 @@ def hessian_precision(objective: Objective, coordinates: int, precise: bool) -> 
     units = scaling.spread[scaling.scale > 0] / scaling.scale[scaling.scale > 0]
     in_range = units.min(initial=1) > 1e-6 and units.max(initial=1) < 1e9
     single = in_range and not precise and objective.block_cost(coordinates) > 1e6
-    return np.float32 if single and not objective.quadratic else np.float64
+    single &= isinstance(objective, RowObjective)
+    return np.float32 if single else np.float64
 
 
 def lifted(rows: Floats, dtype: Any) -> Floats:
@@ -45,6 +47,7 @@ class CholeskyStep:
         self._coupled = 1 if objective.quadratic else len(objective.start)
         self._live = objective.scaling.live(self._coupled)
         self._hessian: Floats | None = None
+        self._is_precise = False
         self._alpha = np.inf
 
     @property
@@ -56,12 +59,13 @@ class CholeskyStep:
         return self._hessian is not None
 
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
-        if self._hessian is None or not self._objective.quadratic:
+        if self._hessian is None or not self._objective.quadratic or precise > self._is_precise:
             # Near where they were last measured, the same few rows would say the same.
             is_far = np.linalg.norm(at.w - self._thin_at) > 0.02 * np.linalg.norm(at.w)
             thin = self._thin if is_far and not precise else None
             source, self._thin_at = thin or self._objective, at.w
             dtype = hessian_precision(source, len(self._live), precise)
+            self._is_precise = dtype is np.float64
             hessian = source.hessian(source.evaluate(at.w) if thin else at)
             self._hessian = lifted(hessian.block(self._live, dtype), dtype)
             self._alpha = np.inf
@@ -107,6 +111,7 @@ class ConjugateGradientStep:
         self._blocks: ClassBlocks | None = None
         # Products since the blocks were made. New ones are bought as those add up.
         self._age = np.inf
+        self.products_left = np.inf
 
     def covers(self, subgradient: Floats) -> bool:
         return False
@@ -123,23 +128,47 @@ class ConjugateGradientStep:
             self._blocks, self._age = ClassBlocks(objective, self._hessian, penalty), 0
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
-        diagonal = self._hessian.diagonal() + penalty.l2
-        scales = 1 / np.where(diagonal > 0, diagonal, np.inf)
+        scales: Any = self._blocks
+        if scales is None:
+            diagonal = self._hessian.diagonal() + penalty.l2
+            scales = 1 / np.where(diagonal > 0, diagonal, np.inf)
 
         def times(v: Floats) -> Floats:
             self._age += 1
+            self.products_left -= 1
             return self._hessian.times(v) + penalty.l2 * v
 
         slope = gradient + penalty.l2 * w
-        if self._blocks:
-            # A few products then gain as much as a Newton step's model is worth.
-            return w - conjugate_gradients(times, slope, self._blocks, max(reduction, 0.2))
-        return w - conjugate_gradients(
-            times,
-            slope,
-            scales,
-            max(reduction, float(os.environ.get("FL", 0.05)) * (not self._objective.quadratic)),
-        )
+        if not self._objective.quadratic:
+            # A Newton step's model is worth no more.
+            reduction = max(reduction, 0.2)
+        limit = int(np.clip(self.products_left, 10, _MOST_PRODUCTS))
+        return w - conjugate_gradients(times, slope, scales, reduction, limit)
+
+
+class PatientStep:
+    """Conjugate gradients, until their products would have paid for a factor."""
+
+    def __init__(self, objective: Objective, products: float) -> None:
+        self._objective, self._first = objective, ConjugateGradientStep(objective)
+        self._first.products_left = products
+        self._current: ConjugateGradientStep | CholeskyStep = self._first
+        self.name = self._first.name
+
+    @property
+    def refresh_cost(self) -> float:
+        return self._current.refresh_cost
+
+    def covers(self, subgradient: Floats) -> bool:
+        return self._current.covers(subgradient)
+
+    def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
+        if self._current is self._first and self._first.products_left <= 0:
+            self._current, self.name = CholeskyStep(self._objective), CholeskyStep.name
+        self._current.refresh(at, penalty, precise)
+
+    def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
+        return self._current.step(w, gradient, penalty, reduction)
 
 
 def conjugate_gradients(
@@ -147,7 +176,7 @@ def conjugate_gradients(
     right: Floats,
     scales: Floats | Callable[[Floats], Floats],
     reduction: float,
-    limit: int = 500,
+    limit: int = _MOST_PRODUCTS,
 ) -> Floats:
     """Solve `times(x) = right` with a preconditioner or its diagonal, whose zeros `x` keeps."""
     precondition = scales if callable(scales) else partial(np.multiply, scales)

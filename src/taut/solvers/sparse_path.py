@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from taut import progress
-from taut.arrays import Booleans, Floats, Integers
-from taut.matrices.base import EVERY
+from taut.arrays import EVERY, Booleans, Floats, Integers
+from taut.matrices.base import in_cache
 from taut.objectives.base import Evaluation, Objective
 from taut.objectives.quadratic import Quadratic
 from taut.penalties import ElasticNet
@@ -18,9 +18,6 @@ from taut.solvers.working_set import working_set
 
 # Far below the last alpha, most columns look as if they would enter; steps of this ratio do not.
 _LONGEST_STEP = 0.6
-import os
-
-_ALPHAS_PER_PASS = int(os.environ.get("AP", 8))
 # A column joins the working set when its gradient is forecast to come this close to entering.
 _NEAR = 0.96
 
@@ -165,10 +162,10 @@ class WorkingSetPath:
         size, width = len(self._working.columns), self._gradient.shape[1]
         if self._working.wants_every_column or size == width:
             # No column can be missed, so only the memory for predictions limits a batch.
-            count = max(self.objective.models_at_once, _ALPHAS_PER_PASS)
+            count = max(self.objective.models_at_once, self._working.alphas_per_pass)
             return min(count, len(alphas)), np.delete(np.arange(width), self._working.columns)
         room = max(min(size, 700), size // 4, 250) * (1 if self._penalty.is_plain else 3)
-        count = min(len(alphas), _ALPHAS_PER_PASS)
+        count = min(len(alphas), self._working.alphas_per_pass)
         while True:
             alpha = alphas[count - 1]
             forecast = self._gradient + min(alpha - self._alpha, 0) * self._drift
@@ -189,8 +186,9 @@ class WorkingSetPath:
         (at, seen), columns = check, self._working.columns
         on_seen = self._penalty if isinstance(seen, slice) else self._penalty.on(seen)
         pressures = np.zeros(at.gradient.shape[-1])
-        for alpha, gradient in zip(alphas, at.gradient, strict=True):
-            np.maximum(pressures, on_seen.pressure(gradient) / alpha, out=pressures)
+        for some in in_cache(at.gradient):
+            each = on_seen.pressure(at.gradient[some]) / alphas[some, None]
+            np.maximum(pressures, each.max(axis=0), out=pressures)
         beyond = np.zeros(self._gradient.shape[1])
         beyond[seen] = pressures - on_seen.at(1.0).l1[0]
         beyond[columns] = 0

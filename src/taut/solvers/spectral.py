@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from taut import parallel
-from taut.arrays import Floats
+from taut.arrays import EVERY, Floats
 from taut.matrices import products
-from taut.matrices.base import BLOCK_ENTRIES, EVERY, cut
+from taut.matrices.base import BLOCK_ENTRIES, cut
 from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import RowObjective
 from taut.solvers.eigen import eigen

@@ -3,9 +3,9 @@
 import numpy as np
 
 from taut import parallel
-from taut.arrays import Floats, Integers
+from taut.arrays import EVERY, Floats, Integers, Selection
 from taut.matrices import as_matrix, products
-from taut.matrices.base import EVERY, Selection, cut
+from taut.matrices.base import cut
 from taut.objectives.scaling import Scaling
 from taut.problem import Problem
 from taut.solvers.compensated import Sliced, Twofold, power_above

@@ -9,9 +9,9 @@ from itertools import count, pairwise
 
 import numpy as np
 
-from taut.arrays import Array2D, Floats, Integers
+from taut.arrays import EVERY, Array2D, Floats, Integers
 from taut.matrices import as_matrix
-from taut.matrices.base import EVERY, Matrix
+from taut.matrices.base import Matrix
 from taut.matrices.sharded import Sharded
 from taut.objectives.data import Data
 from taut.shards.opened import SHARD_SHARE
