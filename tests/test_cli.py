@@ -449,6 +449,16 @@ def test_a_command_imports_only_what_it_needs(table, command, unwanted):
     assert not imported & unwanted
 
 
+def test_measuring_a_file_does_not_import_the_streaming_code(table):
+    taut.Regressor(alpha=1).fit(table, "y").save("m.taut")
+    command = ["-m", "taut", "predict", "m.taut", "data.csv", "--memory", "1GB"]
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", *command], capture_output=True, text=True, check=True
+    )
+    assert "taut.scanning" in run.stderr
+    assert "scipy" not in run.stderr
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_ctrl_c_ends_a_long_fit_promptly_and_saves_nothing():
     random = np.random.default_rng(0)

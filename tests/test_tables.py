@@ -157,6 +157,42 @@ def test_levels_are_matched_by_name_and_an_unseen_one_has_no_effect():
         model.predict(np.zeros((1, 3)))
 
 
+def categorical(library, cells, categories):
+    if library == "pandas":
+        return pd.DataFrame({"c": pd.Categorical(cells, categories)})
+    return pl.DataFrame({"c": pl.Series(cells, dtype=pl.Enum(categories))})
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("unused", [1, 5000])
+def test_only_the_categories_that_rows_hold_count(library, unused):
+    categories = [*(f"unused {k}" for k in range(unused)), "b", " a", "a", "NA", "new"]
+    table = categorical(library, ["a", " a", "b", "b"], categories)
+    model = taut.Regressor(alpha=1e-9).fit(table, [1.0, 3.0, 6.0, 6.0])
+    assert model.get_feature_names_out().tolist() == ["c=a", "c=b"]
+    assert_allclose(model.predict(table), [2, 2, 6, 6], rtol=1e-6)
+    with pytest.warns(taut.DataWarning, match="in 3 rows, such as 'new'"):
+        predictions = model.predict(categorical(library, ["b", "new", "NA", None], categories))
+    assert_allclose(predictions, [6, 4, 4, 4], rtol=1e-6)
+
+
+@pytest.mark.parametrize("levels", [127, 128, 255, 256, 257])
+def test_a_gap_is_told_from_the_last_level_that_a_byte_can_code(levels):
+    names = [f"level {k:03}" for k in range(levels)]
+    table, y = categorical("pandas", [*names, None], names), np.arange(levels + 1.0)
+    assert_allclose(taut.Regressor(alpha=1e-12).fit(table, y).predict(table), y, atol=1e-5)
+
+
+@pytest.mark.usefixtures("storage")
+def test_blocks_of_rows_give_the_written_out_product(monkeypatch):
+    monkeypatch.setattr(matrix, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr(matrix, "_LEAST_ROWS", 16)
+    columns = houses()
+    model = taut.Regressor(alpha=0.05).fit(pd.DataFrame(columns), "price")
+    _, predictions = ridge_by_hand(columns, np.ones(150), 0.05)
+    assert_allclose(model.predict(pd.DataFrame(columns)), predictions, rtol=1e-9)
+
+
 def test_a_first_gap_at_predict_gets_the_training_mean():
     table = pd.DataFrame({"x": [1.0, 2.0, 6.0], "y": [2.0, 4.0, 12.0]})
     model = taut.Regressor(penalty="none").fit(table, "y")

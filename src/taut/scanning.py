@@ -79,8 +79,9 @@ class Scan(Request, Scanned):
         if not all(file != "-" and Path(file).is_file() for file in self.files):
             return None
         nbytes = sum(self._reader.size(File.named(file), 1e6) for file in self.files)
+        memory = nbytes / shards / SHARD_SHARE
         # The first reading gave the notes.
-        return replace(self, memory=nbytes / shards / SHARD_SHARE, on_note=lambda _: None)
+        return replace(self, memory=memory, worthwhile_text=0, on_note=lambda _: None)
 
     def values(self) -> NDArray[Any]:
         return self._reader.values(self) if self.kind == "npy" else super().values()

@@ -102,6 +102,13 @@ def test_files_that_go_on_below_their_top(scanned, kind):
     assert_as_whole(scanned(LONG[kind], memory="3MB"), least=1 if "open" in kind else 3)
 
 
+@pytest.mark.parametrize("cell", ["1", "0.123456789012"])
+def test_a_shard_s_numbers_fill_much_of_its_room_and_no_more(scanned, cell):
+    rows = f"{cell},{cell},{cell}\n" * 50_000
+    shards = shards_of(scanned("a,b,c\n" + rows, memory=64 * 100_000))
+    assert 40_000 < max(8 * 3 * len(shard) for shard in shards) <= 100_100
+
+
 @pytest.mark.parametrize("memory", [1000, 5000, 9000, 17_000])
 def test_quoted_line_breaks_at_any_edge(scanned, memory):
     random = np.random.default_rng(memory)

@@ -62,9 +62,8 @@ class Records:
         # Most records show it by their first byte or their last.
         ends = self._bytes[np.array([self.edges[:-1], self.edges[1:] - 2]).clip(0)]
         is_visible = (ends > ord(" ")) & (ends <= ord("~"))
-        is_filled = (is_visible & (ends != ord('"')) & (ends != ord(self.separator))).any(axis=0)
-        if is_filled.all():
-            return is_filled
+        if (is_visible & (ends != ord('"')) & (ends != ord(self.separator))).any(axis=0).all():
+            return np.ones(len(self.lines), bool)
         return self.texts.str.contains(f'[^\\s"{escaped(self.separator)}]|""""').to_numpy()
 
     def widths(self) -> Integers:
