@@ -67,10 +67,13 @@ class Records:
         return self.texts.str.contains(f'[^\\s"{escaped(self.separator)}]|""""').to_numpy()
 
     def widths(self) -> Integers:
-        if b'"' in self.content or not self.is_filled.all():
+        if not self.is_filled.all():
             return widths_of(self.texts, self.separator).to_numpy().astype(np.intp)
-        separators = np.flatnonzero(self._bytes == ord(self.separator))
-        return np.diff(np.searchsorted(separators, self.edges)) + 1
+        separates = self._bytes == ord(self.separator)
+        if b'"' in self.content:
+            # In strict CSV, a byte is quoted if an odd number of quotes precede it.
+            separates &= ~np.logical_xor.accumulate(self._bytes == ord('"'))
+        return np.diff(np.searchsorted(np.flatnonzero(separates), self.edges)) + 1
 
     def grid(self, name: str, least_width: int = 1) -> Grid:
         widths, separator = self.widths(), self.separator

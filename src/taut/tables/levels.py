@@ -27,7 +27,7 @@ def levels_of(census: pl.DataFrame, merge_spellings: bool) -> tuple[tuple[str, .
     counts = counts.sort(["key", "rows", "level"], descending=[False, True, False])
     repeated = counts.filter(pl.col("key").is_duplicated())
     if not merge_spellings or repeated.is_empty():
-        return tuple(counts["level"]), []
+        return tuple(counts["level"].to_list()), []
     example = repeated.filter(pl.col("key") == repeated["key"][0])["level"]
     return tuple(counts.filter(pl.col("key").is_first_distinct())["level"]), example.to_list()
 

@@ -24,7 +24,7 @@ def _pattern(mark: Mark) -> str:
 
 def bare(cells: pl.Series) -> pl.Series:
     """Without currency, and with one spelling of spaces, apostrophes and the minus sign."""
-    if cells.str.contains("^-?[0-9.,]*$").all():
+    if not cells.str.contains(f"[^-0-9A-Za-z_.,:/@]|-$|{_CURRENCY}").any():
         return cells
     cell = (
         pl.first()

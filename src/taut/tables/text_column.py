@@ -41,6 +41,8 @@ def plain_numbers(table: Table, text: pl.Series) -> pl.Series | None:
 
 
 def stripped(written: pl.Series) -> pl.Series:
+    if not written.str.contains("^ | $|[^ -~]").any():
+        return written
     cells = written.str.strip_chars(SPACES).str.normalize("NFC")
     return cells.str.replace_all("\u00a0", " ", literal=True)
 
@@ -51,7 +53,10 @@ def tidied(written: pl.Series) -> pl.Series:
         few = written.to_list()
         if set(GAPS).isdisjoint(few) and all(c.isascii() and c == c.strip() for c in few):
             return written
-    cells = stripped(written)
+    return _with_nulls(stripped(written))
+
+
+def _with_nulls(cells: pl.Series) -> pl.Series:
     is_gap = cells.is_in(GAPS)
     return cells.set(is_gap, None) if is_gap.any() else cells
 
@@ -88,7 +93,7 @@ class TextColumn:
         self.table.refuse(self.name, self.rows_with(is_bad).arg_true()[0], needed, advice)
 
     def text(self) -> pl.Series:
-        cells = tidied(self.written)
+        cells = _with_nulls(self.cells)
         return self.series if cells.equals(self.written) else self._spread(self.written, cells)
 
     def booleans(self) -> pl.Series:
