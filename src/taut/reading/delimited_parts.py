@@ -148,7 +148,8 @@ def plan_delimited(
     end_of = partial(_end_of_records, separator=dialect.separator)
     encoding = given or "utf_8"
     cell_bytes = len(top) / (text.count(dialect.separator) + text.count("\n"))
-    size = int(max(room / TEXT_GROWTH, min(room * min(cell_bytes / _ENTRY_BYTES, 1), worthwhile))) + 1
+    by_numbers = room * min(cell_bytes / _ENTRY_BYTES, 1)
+    size = int(max(room / TEXT_GROWTH, min(by_numbers, worthwhile))) + 1
 
     def contents() -> Iterator[bytes]:
         nonlocal encoding
