@@ -13,20 +13,18 @@ from taut.reading.delimited_parts import plan_delimited
 from taut.reading.files import File
 from taut.reading.joining import Agreement, agreement_of, each_with_rows
 from taut.reading.parquet import is_parquet
-from taut.reading.parquet_parts import parquet_bytes, plan_parquet
+from taut.reading.parquet_parts import plan_parquet
 from taut.reading.parts import Part, Plan, plan_in_memory
 from taut.reading.places import Parts
 from taut.reading.request import Request, counted
 from taut.reading.table import ZIP_START, read_table, refuse_other_formats, table_of
+from taut.reading.table_sizes import size
 from taut.shards.cache import Shelf
 from taut.shards.opened import Opened
 from taut.shards.runner import runner_for
 from taut.shards.slices import shard_bytes
 from taut.shards.values import mapped
 from taut.tables.table import Table, require_columns
-
-# Cells take about this many times the room of their text, and a workbook's of its file.
-_TEXT_GROWTH, _WORKBOOK_GROWTH = 4, 10
 
 
 @dataclass(frozen=True)
@@ -39,15 +37,6 @@ class _Loader:
 
     def locate(self, row: int) -> str:
         return self.part.table().locate(row)
-
-
-def size(file: File, enough: float) -> float:
-    """About what its cells take in memory."""
-    head = file.head()
-    if is_parquet(head) and file.is_plain:
-        return parquet_bytes(file)
-    growth = _WORKBOOK_GROWTH if head.startswith(ZIP_START) else _TEXT_GROWTH
-    return growth * file.unpacked_size(enough / growth)
 
 
 def whole(request: Request) -> Opened:
@@ -111,4 +100,4 @@ def _plan(
     how = options, expected, request.keep_empty_rows, notes
     if is_parquet(head) or head.startswith(ZIP_START):
         return plan_in_memory(table_of(file.name, b"".join(file.blocks()), *how), each)
-    return plan_delimited(file, int(each / _TEXT_GROWTH) + 1, shelf, *how)
+    return plan_delimited(file, each, request.worthwhile_text, shelf, *how)
