@@ -149,3 +149,13 @@ def test_refining_does_not_load_numba():
         "assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+def test_ridge_on_many_nearly_dependent_columns_is_exact():
+    t = np.linspace(0, 1, 1200)
+    X = np.exp(-(((t[:, None] - np.linspace(0, 1, 501)) / 0.02) ** 2))
+    y = np.sin(40 * t) + 0.1 * np.random.default_rng(0).normal(size=len(t))
+    U, values, _ = np.linalg.svd((X - X.mean(axis=0)) / X.std(axis=0), full_matrices=False)
+    shrunk = values**2 / (values**2 + len(t) * 1e-18)
+    expected = y.mean() + U @ (shrunk * (U.T @ (y - y.mean())))
+    assert_allclose(taut.Regressor(alpha=1e-18).fit(X, y).predict(X), expected, atol=1e-5)

@@ -311,3 +311,4 @@ def test_the_threaded_transpose_and_gram_matrix_equal_scipys(threads):
     assert by_column.has_canonical_format
     assert (by_column != X).nnz == 0
     assert_allclose(gram, ((X.T * weights) @ X).toarray()[7:30, :30])
+    assert_allclose(vectors.narrow_gram(rows, weights, 40), ((X.T * weights) @ X).toarray())

@@ -350,6 +350,7 @@ def test_rare_columns_are_passed_over_only_if_they_cannot_enter(kind, fit_interc
 
 def test_conjugate_gradients_give_way_to_a_factor_when_they_are_slow(monkeypatch):
     monkeypatch.setattr(RowObjective, "block_cost", lambda self, _: 61 * self.evaluation_cost)
+    monkeypatch.setattr(Job, "by_gram", False)
     X, y = draw("squared", 700, 520)
     easy = estimator("squared", alpha=10.0).fit(X, y)
     X = X.cumsum(axis=1)

@@ -184,6 +184,17 @@ def sparse_gram(columns: Vectors, rows: Vectors, weights: Floats, first: int, ou
 
 
 @kernel
+def row_gram(rows: Vectors, weights: Floats, out: Floats) -> None:
+    """The same lower triangle a row at a time, for an `out` that stays in the cache."""
+    for i in range(len(weights)):
+        start = np.uint64(rows.starts[i])
+        for at in range(start, np.uint64(rows.stops[i])):
+            v, multiple = out[rows.positions[at]], weights[i] * rows.values[at]
+            for beside in range(start, at + np.uint64(1)):
+                v[rows.positions[beside]] += multiple * rows.values[beside]
+
+
+@kernel
 def square_dots(vectors: Vectors, V: Floats, out: Floats) -> None:
     """`out[k, j] = x_j**2 . V[k]`"""
     first = np.uint64(vectors.first)

@@ -12,7 +12,7 @@ from taut.matrices.base import BLOCK_ENTRIES, Matrix, cut
 
 # Nanoseconds for one term of a product. They tie where a piece is a tenth full.
 _DENSE_TERM, _SPARSE_TERM = 0.008, 0.7
-_NOT_WORTH_NUMBA = 2e7
+_LOADING_NUMBA = 2e7
 
 
 def gram_cost(matrix: Matrix, columns: int) -> float:
@@ -41,16 +41,23 @@ def times(vectors: NDArray[Any], piece: Array2D) -> Floats:
     return np.asarray(np.dot(vectors, piece) if is_packed else vectors @ piece)
 
 
-def gram(piece: Array2D, weights: Floats, known: int = 0, dtype: Any = np.float64) -> Floats:
-    """`piece[:, known:].T @ diag(weights) @ piece`, multiplied in `dtype`."""
+def gram(
+    piece: Array2D,
+    weights: Floats,
+    known: int = 0,
+    dtype: Any = np.float64,
+    start_up: float = _LOADING_NUMBA,
+) -> Floats:
+    """`piece[:, known:].T @ diag(weights) @ piece`, multiplied in `dtype`.
+
+    `start_up` is what a compiled loop costs before its first term.
+    """
     rows, columns = piece.shape
     if not sparse.issparse(piece) or columns == known:
         return _dense_gram(dense(piece), weights, known, dtype)
     by_row = sparse.csr_array(piece)
     in_dense = _DENSE_TERM * rows * columns * (columns - known + 100)
-    if in_dense <= max(
-        _SPARSE_TERM * piece.nnz**2 / rows * (1 - known / columns), _NOT_WORTH_NUMBA
-    ):
+    if in_dense <= max(_SPARSE_TERM * piece.nnz**2 / rows * (1 - known / columns), start_up):
         chunks = cut(rows, rows // max(BLOCK_ENTRIES // columns, columns))
         return np.asarray(
             sum(_dense_gram(dense(by_row[c]), weights[c], known, dtype) for c in chunks)
@@ -58,6 +65,8 @@ def gram(piece: Array2D, weights: Floats, known: int = 0, dtype: Any = np.float6
     from taut.matrices import vectors
 
     by_row = by_row if by_row.has_sorted_indices else by_row.sorted_indices()
+    if not known and columns <= 400:
+        return vectors.narrow_gram(vectors.compressed(by_row), weights, columns)
     left = sparse.csc_array(piece)[:, known:]
     return vectors.gram(left, vectors.compressed(by_row), weights, known)
 

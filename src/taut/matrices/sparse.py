@@ -86,7 +86,7 @@ class Sparse:
 
     def read(self, rows: Selection, columns: Selection) -> Array2D:
         if columns is EVERY:
-            return self._csr[rows]
+            return self._csr if rows is EVERY else self._csr[rows]
         piece = self._by_column()[0][:, columns]
         return piece if rows is EVERY else piece[rows]
 

@@ -117,7 +117,7 @@ def _product(
         given[:, : len(some)], given[:, len(some) :], made[:] = some.T, 0, 0
         in_lanes(vectors, given, made)
         out[start : start + LANES] = made.T[: len(some)]
-    if len(vectors.dense) > 1:
+    if len(vectors.dense) and (vectors.slots >= 0).any():
         out += _one_by_one(loop, vectors._replace(stops=vectors.starts), V, length)
     return out
 
@@ -148,3 +148,9 @@ def gram(left: Array2D, rows: Vectors, weights: Floats, known: int) -> Floats:
     parallel.each(fill, [spans[i :: parallel.count()] for i in range(parallel.count())])
     out[:, known:] += np.tril(out[:, known:], -1).T
     return out
+
+
+def narrow_gram(rows: Vectors, weights: Floats, width: int) -> Floats:
+    out = np.zeros((width, width))
+    kernels.row_gram(rows, np.require(weights, requirements=["C", "W"]), out)
+    return np.asarray(out + np.tril(out, -1).T)

@@ -59,6 +59,8 @@ class Quadratic:
         return np.broadcast_to(self.gram.diagonal(), self.slope.shape)
 
     def block(self, coordinates: Integers, dtype: Any = np.float64) -> Floats:
+        if isinstance(self.gram, np.ndarray) and np.array_equal(coordinates, range(len(self.gram))):
+            return self.gram.copy()
         outputs, columns = np.divmod(coordinates, self.gram.shape[0])
         return np.asarray(self.rows(columns, 0) * (outputs[:, None] == outputs))
 

@@ -66,7 +66,7 @@ def gram(
     def sums(rows: Selection) -> tuple[Floats, Floats]:
         piece, share = read(rows, places), weights[rows]
         column_sums = products.times(share.astype(piece.dtype), piece) + np.zeros(1)
-        return column_sums, products.gram(piece, share, skipped, dtype)
+        return column_sums, products.gram(piece, share, skipped, dtype, start_up=1e6)
 
     return [weights.sum(), *data.total_of_pieces(sums, count)]
 

@@ -106,16 +106,9 @@ class Job:
             return can_factor(columns, self.data.count, self.memory)
         if columns <= 200:
             return True
-        if self.l1_ratio == 0 and not self.many_alphas and columns > 500 and self._is_held_dense:
-            # One Hessian in single precision, and a few steps on the rows, take half the time.
-            return False
         return columns <= rows and self._affords(
             columns, products.gram_cost(self.matrix, columns), 4 + 3 * self.fits
         )
-
-    @property
-    def _is_held_dense(self) -> bool:
-        return not (self.matrix.is_sparse or self.matrix.is_implicit)
 
     @property
     def one_at_a_time(self) -> bool:

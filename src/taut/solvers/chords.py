@@ -49,6 +49,11 @@ class Chords:
         self._factor = Factor(np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf]), offset)
         self._copied = 0
 
+    @property
+    def nbytes(self) -> int:
+        """Beside the extract and the factor."""
+        return (52 + 4 * self._copied) * len(self._rows.y)
+
     def widen(self, columns: Integers, extract: Extract, trail: Trail) -> bool:
         """Take on the `columns`, of which `extract` is a copy. False if they are too many."""
         size, length = len(columns), len(self._rows.y)

@@ -63,7 +63,7 @@ class Newton:
             w, at = penalty.feasible(w), self._last
             # A model is often taken up again, to be finished.
             if at is None or at.w.shape != w.shape or not (at.w == w).all():
-                self._last = at = objective.evaluate(w)
+                self._last = at = objective.evaluate(w.copy())
             certificate = certify(at, penalty, objective.scaling, objective.null_value, limits)
             progress.note(gap=float(certificate.gap) / (objective.null_value or 1.0))
             error = np.linalg.norm(certificate.subgradient * objective.scaling.per_spread)

@@ -23,8 +23,7 @@ def hessian_precision(objective: Objective, coordinates: int, precise: bool) -> 
     units = scaling.spread[scaling.scale > 0] / scaling.scale[scaling.scale > 0]
     in_range = units.min(initial=1) > 1e-6 and units.max(initial=1) < 1e9
     single = in_range and not precise and objective.block_cost(coordinates) > 1e6
-    single &= isinstance(objective, RowObjective)
-    return np.float32 if single else np.float64
+    return np.float32 if single and not objective.quadratic else np.float64
 
 
 def lifted(rows: Floats, dtype: Any) -> Floats:
@@ -47,7 +46,6 @@ class CholeskyStep:
         self._coupled = 1 if objective.quadratic else len(objective.start)
         self._live = objective.scaling.live(self._coupled)
         self._hessian: Floats | None = None
-        self._is_precise = False
         self._alpha = np.inf
 
     @property
@@ -59,13 +57,12 @@ class CholeskyStep:
         return self._hessian is not None
 
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
-        if self._hessian is None or not self._objective.quadratic or precise > self._is_precise:
+        if self._hessian is None or not self._objective.quadratic:
             # Near where they were last measured, the same few rows would say the same.
             is_far = np.linalg.norm(at.w - self._thin_at) > 0.02 * np.linalg.norm(at.w)
             thin = self._thin if is_far and not precise else None
             source, self._thin_at = thin or self._objective, at.w
             dtype = hessian_precision(source, len(self._live), precise)
-            self._is_precise = dtype is np.float64
             hessian = source.hessian(source.evaluate(at.w) if thin else at)
             self._hessian = lifted(hessian.block(self._live, dtype), dtype)
             self._alpha = np.inf

@@ -45,7 +45,7 @@ class GramStep:
         # A column is in the working set for one class, and of no interest to most others.
         self._covered = _in_play(at.w, at.gradient, penalty, 0.7 if len(at.w) > 1 else 0.0)
         coordinates, hessian = np.flatnonzero(self._covered), objective.hessian(at)
-        self._dtype = hessian_precision(objective, len(coordinates), precise or objective.quadratic)
+        self._dtype = hessian_precision(objective, len(coordinates), precise)
         if len(at.w) == 1:
             self._row_weights = hessian.per_row.diagonal[0]
             block = self._fill(known=0)

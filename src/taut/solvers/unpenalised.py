@@ -120,7 +120,7 @@ class Unpenalised:
         self, objective: RowObjective, memory: float, summed: Quadratic | None = None
     ) -> None:
         """`summed` is the same objective from its Gram matrix, which spares two passes."""
-        self.objective, self.summed = objective, summed
+        self.objective, self.summed, self._memory = objective, summed, memory
         self._coupled = 1 if objective.quadratic else len(objective.start)
         self._w = objective.start
         self._inverse: PseudoInverse | None = None
@@ -200,7 +200,7 @@ class Unpenalised:
         is_plain = self._factored and self._coupled == 1 and not objective.quadratic
         if self._w is objective.start and is_plain and is_dear and not objective.has_straights:
             factors = np.append(0, objective.scaling.spread[1:] ** 2) * objective.curvature
-            rough = NewtonPath(objective, ElasticNet(1.0, 0.0, factors), np.inf)
+            rough = NewtonPath(objective, ElasticNet(1.0, 0.0, factors), self._memory)
             (near,) = rough.solve(np.array([1e-9]), Limits(1e-4, min(limits.max_iter, 15)))
             at = objective.evaluate(near.w[0])
             self._newton_step(at)

@@ -81,7 +81,7 @@ class WorkingSet:
     @property
     def nbytes(self) -> int:
         gram = 16 * self._coordinates**2 if self.name != CoordinateStep.name else 0
-        copies = self._store.extract, self._by_row and self._by_row.data.matrix
+        copies = self._store.extract, self._chords, self._by_row and self._by_row.data.matrix
         return gram + sum(copy.nbytes for copy in copies if copy)
 
     def grow(self, new: Integers) -> None:
