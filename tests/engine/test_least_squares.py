@@ -158,4 +158,5 @@ def test_ridge_on_many_nearly_dependent_columns_is_exact():
     U, values, _ = np.linalg.svd((X - X.mean(axis=0)) / X.std(axis=0), full_matrices=False)
     shrunk = values**2 / (values**2 + len(t) * 1e-18)
     expected = y.mean() + U @ (shrunk * (U.T @ (y - y.mean())))
-    assert_allclose(taut.Regressor(alpha=1e-18).fit(X, y).predict(X), expected, atol=1e-5)
+    predictions = taut.Regressor(alpha=1e-18).fit(X, y).predict(X)
+    np.testing.assert_allclose(predictions, expected, atol=1e-5)
