@@ -315,7 +315,8 @@ def coordinate_sweep(
     The rows' Hessians are `diag(diagonal) - outer(diagonal, coupling)`; `coupling` may be empty.
     A coordinate's `terms` are its gradient at the start, curvature, L1 and L2 strengths, and unit
     of violation. With `d` the change in eta so far, `moved` holds `diagonal * d` for each output,
-    then `sum(coupling * d)`. Returns the largest violation met.
+    then `sum(coupling * d)`. Returns the largest violation met. Without a coupling, one column of
+    `diagonal` may stand for all.
     """
     worst = 0.0
     shared = moved[-1]
@@ -332,7 +333,10 @@ def coordinate_sweep(
         if change != 0:
             w[c] = best
             worst = max(worst, abs(change) * (curvature + l2) * terms[c, 4])
-            add_weighted(columns, j, change, diagonal[k], own)
+            if diagonal.shape[1] == 1:
+                add(columns, j, change * diagonal[k, 0], own)
+            else:
+                add_weighted(columns, j, change, diagonal[k], own)
             if len(coupling):
                 add_weighted(columns, j, change, coupling[k], shared)
     return worst

@@ -52,7 +52,9 @@ class ProjectedStep:
         With an `extract` of them, `GroupSweeps` is tried first, for as long as it suffices.
         """
         known = 0 if self._square is None else self._order
-        self._extract = extract if objective.start.size > _ALWAYS_FACTORED else None
+        # Sweeps read every row, and a square of few columns is far smaller than that.
+        is_wide = extract and objective.start.size > max(_ALWAYS_FACTORED, extract.shape[0] / 20)
+        self._extract = extract if is_wide else None
         self._objective, self._source = objective, source or objective
         self._is_shared = objective.quadratic or len(objective.start) == 1
         self._order = objective.start[: 1 if self._is_shared else None].size

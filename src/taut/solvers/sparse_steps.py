@@ -141,6 +141,8 @@ class CoordinateStep:
         goal = reduction * np.abs(penalty.least_subgradient(w, gradient)[:, 1:]).max(initial=0)
         values, moved = raw[outputs, columns], np.zeros((len(w) + 1, diagonal.shape[1]))
         coordinates = np.column_stack([outputs, columns])
+        if coupling is None and diagonal.min() == diagonal.max():
+            diagonal = diagonal[:, :1].copy()
         coupling = np.empty((0, 0)) if coupling is None else coupling
         settled = False
         for _ in range(_SWEEPS):
