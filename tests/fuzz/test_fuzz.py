@@ -1,9 +1,9 @@
-"""A few fixed cases of each target of `run.py`."""
+"""A few fixed cases of each target of `fuzzer.py`."""
 
 import fuzz_model
 import pytest
+from fuzzer import run_case
 from numpy.testing import assert_array_equal
-from run import run_case
 
 import taut
 

@@ -1,4 +1,4 @@
-"""Fuzz one parser: `python tests/fuzz/run.py TARGET --seconds N`.
+"""Fuzz one parser: `python tests/fuzz/fuzzer.py TARGET --seconds N`.
 
 A target is a module `fuzz_<name>` whose `case(random, folder)` makes one input and uses it. Any
 exception but `InputError` is a fault, and so is a crash, a hang or running out of memory. The seed
