@@ -1,7 +1,6 @@
 """What a fit adds to peak anonymous memory, as a multiple of a large dense `X`."""
 
 import itertools
-from typing import get_args
 
 import workloads
 from contenders import Contender
@@ -30,7 +29,7 @@ HEADINGS = (
 
 def check(words: list[str]) -> bool:
     """Print a line for each case that has all of `words`; return whether every one ran."""
-    every_case = itertools.product(MATRICES, PENALTIES, get_args(Loss), JOBS)
+    every_case = itertools.product(MATRICES, PENALTIES, ("squared", "logistic"), JOBS)
     cases = [(*matrix, *rest) for matrix, *rest in every_case if {*words} <= {*matrix, *rest}]
     if not cases:
         raise SetupError(f"No memory case is {' and '.join(words)}; try `tall float32 lasso cv`.")

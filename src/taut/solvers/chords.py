@@ -42,8 +42,11 @@ class Chords:
     def __init__(self, whole: RowObjective) -> None:
         data, self._whole = whole.data, whole
         offset = np.zeros(len(data.weights)) if data.offset is None else data.offset[0]
-        # Copies, for Numba to meet one layout.
-        y, weights, offset = (np.array(each) for each in (data.targets[0], data.weights, offset))
+        # For Numba to meet one layout.
+        y, weights, offset = (
+            np.require(each, requirements=["C", "A", "W"])
+            for each in (data.targets[0], data.weights, offset)
+        )
         work = aligned(7, len(offset), np.float32)
         self._rows = Rows(work[:0], y, weights, offset, float(whole.loss.parameters(1)[0]), work)
         self._factor = Factor(np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf]), offset)
