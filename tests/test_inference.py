@@ -242,6 +242,22 @@ def test_no_errors_come_with_the_reason(example, options, columns, reason):
         model.inference()
 
 
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_errors_of_a_fit_that_starts_from_a_faint_ridge(loss, monkeypatch):
+    import statsmodels.api as sm
+
+    X, eta = drawn(40_000, 130)
+    y = np.random.default_rng(1).poisson(np.exp(eta / 8)) + (loss == "gamma")
+    family = (
+        sm.families.Gamma(sm.families.links.Log()) if loss == "gamma" else sm.families.Poisson()
+    )
+    right = sm.GLM(y, sm.add_constant(X), family).fit().bse
+    monkeypatch.setattr(covariance, "ROBUST_WORK", 0)
+    model = taut.Regressor(loss=loss, penalty="none").fit(X, y)
+    assert_allclose(model.inference().se, right, rtol=2e-6)
+    assert "robust_errors=True" in model.summary(robust=True)
+
+
 def test_a_large_fit_computes_robust_errors_on_request(example, monkeypatch):
     model = taut.Regressor(penalty="none")
     right = model.fit(example.X, example.y).inference(robust=True).se

@@ -25,10 +25,7 @@ def is_integer(value: object) -> bool:
 
 
 def is_number(value: object) -> bool:
-    # A test against an abstract class is slow, and a list of alphas makes hundreds.
-    if type(value) is float or (isinstance(value, Real) and not isinstance(value, bool)):
-        return math.isfinite(value)
-    return False
+    return isinstance(value, float | Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def positive_integer(name: str, value: Any, needed: str = "a whole number, 1 or more") -> int:

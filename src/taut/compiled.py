@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NewType, TypeVar, cast
 
 import numba
 from llvmlite import ir
@@ -20,6 +20,8 @@ from numba.core import cgutils, event
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# An address. Numba would take a tenth of a millisecond to type a function at each call.
+Callback = NewType("Callback", int)
 
 # Reassociation lets sums vectorise; unlike full fastmath, it keeps NaN and infinity.
 _OPTIONS: dict[str, Any] = {
@@ -38,9 +40,13 @@ def kernel(function: Function) -> Function:
     return cast(Function, _cached(partial(numba.njit, **_OPTIONS), function))
 
 
+def callback(function: Callable[[float, float, float], float]) -> Callback:
+    """A function of three numbers that a kernel can `call`, and still be cached."""
+    return Callback(_for_c(function).address)
+
+
 @cache
-def callback(function: Callable[[float, float, float], float]) -> Any:
-    """A function of three numbers that a kernel can take as an argument and still be cached."""
+def _for_c(function: Callable[[float, float, float], float]) -> Any:
     return _cached(partial(numba.cfunc, "float64(float64, float64, float64)"), function)
 
 
@@ -100,7 +106,16 @@ def _prefetch(context: Any, array: Any, index: Any) -> Any:
     return numba.void(array, numba.intp), emit
 
 
+def _call(context: Any, address: Any, a: Any, b: Any, c: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+
+    return numba.float64(numba.intp, *[numba.float64] * 3), emit
+
+
 prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
+call: Callable[[Callback, float, float, float], float] = intrinsic(_call)
 
 
 @cache

@@ -6,7 +6,7 @@ root of `inv(H)`, which has half its range of sizes.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from scipy.linalg import block_diag, helmert, lapack
@@ -31,8 +31,8 @@ from taut.solvers.user_rows import UserRows
 Shown: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 
 MOST_COEFFICIENTS = 2000
-# Least squares is one Gram pass, and the sandwich another. Up to this many multiplications, that
-# is some hundredths of a second.
+# A fit is about one exact Gram pass, and the sandwich another. Up to this many multiplications,
+# that is some hundredths of a second.
 ROBUST_WORK = 2e9
 # Up to this condition number a Gram matrix leaves six digits; up to these entries, QR is free.
 _USABLE, _SMALL_ENTRIES = 1e10, 1 << 15
@@ -104,8 +104,8 @@ def standard_errors(
         design = _Design(problem, solver.objective, orthogonal)
         if problem.loss.exclusive:
             return _of_softmax(problem, design, final, shown), None
-        whole = None if orthogonal else solver.summed
-        gram = None if whole is None else design.rescaled(whole.rows(design.live, 0))
+        known = None if orthogonal else solver.last_hessian
+        gram = None if known is None else design.rescaled(known)
         return _of_each_output(problem, settings, design, gram, final, shown)
     except _SingularError:
         return Errors(reason=_SINGULAR), None
@@ -139,47 +139,49 @@ def _of_each_output(
     final: Final,
     shown: Shown | None,
 ) -> tuple[Errors, Posterior | None]:
-    data, name, total = problem.data, settings.loss, total_weight(problem)
-    outputs, size, rows = len(data.targets), len(design.live), data.count
-    has_dispersion = name not in ("logistic", "poisson")
+    """`gram` is the Hessian, if the solver had it."""
+    data, loss, total = problem.data, design.objective.loss, total_weight(problem)
+    outputs, size = len(data.targets), len(design.live)
     # Dividing by the degrees of freedom, and not by n, makes a sandwich HC1.
-    freedom = total - size * has_dispersion
-    is_dear = name == "squared" and outputs * rows * (size - 1) ** 2 > ROBUST_WORK
+    freedom = total - size * loss.has_dispersion
+    has_usual = loss.has_even_information or not loss.has_dispersion
+    is_dear = has_usual and outputs * data.count * (size - 1) ** 2 > ROBUST_WORK
     with_sandwich = settings.robust_errors or not is_dear
     squares = np.array([2 * final.loss])
-    if with_sandwich or outputs > 1:
-        loss, eta = design.objective.loss, _eta(problem, final)
+    if with_sandwich or outputs > 1 or not loss.quadratic:
+        eta = _eta(problem, final)
         slopes = per_row(loss.terms, data.targets, eta).gradient
         slopes = per_row(_where_weighted, data.weights, slopes)
-        curvatures = per_row(loss.hessian, data.targets, eta).diagonal
-        if name == "huber":
-            curvatures = 1.0 * (curvatures == 1)
-        if name != "squared" or outputs > 1:
+        curvatures = per_row(loss.damped(0.0).hessian, data.targets, eta).diagonal
+        if outputs > 1 or not loss.quadratic:
             squares = np.square(slopes) @ data.weights
-    if name in ("squared", "gamma"):
-        # Under a log link, gamma's expected curvature is 1, and its gradient Pearson's residual.
-        root = _root(design.gram(np.sign(data.weights)) if gram is None else gram)
-        moves = _in_user_units(problem, design, design.basis @ root, shown)
-        usual = np.outer(np.sqrt(squares / freedom), np.linalg.norm(moves, axis=0))
-    else:
-        usual = np.empty((outputs, final.coef.shape[1] + 1))
-    robust = np.empty_like(usual)
-    for output in range(outputs * with_sandwich):
-        if name != "squared":
-            root = _root(design.gram(curvatures[output]))
-            moves = _in_user_units(problem, design, design.basis @ root, shown)
-        meat = root.T @ design.gram(np.square(slopes[output])) @ root
-        robust[output] = _sandwich(moves, meat / freedom)
-        if not has_dispersion:
+
+    def rooted(hessian: Floats) -> tuple[Floats, Floats]:
+        root = _root(hessian)
+        return root, _in_user_units(problem, design, design.basis @ root, shown)
+
+    usual, robust = np.empty((2, outputs, final.coef.shape[1] + 1))
+    if loss.has_even_information:
+        # The gradient is then Pearson's residual.
+        is_known = gram is not None and loss.quadratic
+        root, moves = rooted(cast(Floats, gram) if is_known else design.gram(np.sign(data.weights)))
+        usual[:] = np.outer(np.sqrt(squares / freedom), np.linalg.norm(moves, axis=0))
+    for output in range(outputs if with_sandwich or not loss.has_dispersion else 0):
+        if not loss.quadratic:
+            root, moves = rooted(design.gram(curvatures[output]) if gram is None else gram)
+        if not loss.has_dispersion:
             usual[output] = np.linalg.norm(moves, axis=0) / np.sqrt(total)
+        if with_sandwich:
+            meat = root.T @ design.gram(np.square(slopes[output])) @ root
+            robust[output] = _sandwich(moves, meat / freedom)
     is_fixed = ~moves.any(axis=0)
     usual[:, is_fixed] = robust[:, is_fixed] = np.nan
     errors = Errors(
-        usual if name in ("squared", "gamma") or not has_dispersion else None,
+        usual if has_usual else None,
         robust if with_sandwich else None,
-        freedom if has_dispersion else None,
+        freedom if loss.has_dispersion else None,
     )
-    if name != "squared" or final.coef.shape[1] > MOST_FOR_LEAST_SQUARES:
+    if not loss.quadratic or final.coef.shape[1] > MOST_FOR_LEAST_SQUARES:
         return errors, None
     return errors, _posterior(problem, design, design.basis @ root, squares * total / freedom)
 

@@ -48,8 +48,8 @@ class _Estimator(Keywords, ModelAttributes, BaseEstimator):
         table, y and the next three may each be a column's name, and rows without a target are left
         out. A scan of libsvm files brings its own y. A weight counts as that many copies of its
         row. `offset` is added to the linear predictor. Rows with the same label in `groups` are
-        held out together. `robust_errors` computes sandwich errors even for a least-squares fit so
-        large that they would double its time.
+        held out together. `robust_errors` computes sandwich errors even for a fit so large that
+        they would double its time.
 
         A killed fit goes on from its `checkpoint`, a file that a finished fit removes.
         """

@@ -133,6 +133,9 @@ def each(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Out
 def total(function: Callable[[Item], Sequence[Any]], items: Sequence[Item]) -> list[Any]:
     """Sum `function(item)` field by field, in place: each call must return arrays of its own."""
 
+    if len(items) == 1:
+        return list(function(items[0]))
+
     def add(terms: Iterator[Sequence[Any]]) -> list[Any]:
         sums = list(next(terms))
         for term in terms:

@@ -1,12 +1,12 @@
 """Penalties, on coefficients that are outputs by columns, with any leading axes for models."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from taut.arrays import Booleans, Floats, Integers
+from taut.once import once
 
 _MODEL = (-2, -1)
 
@@ -36,25 +36,25 @@ class ElasticNet:
         """Whether each coefficient is on its own, and has only its sign to find."""
         return self.box is None
 
-    @cached_property
+    @once
     def strength(self) -> Floats:
         return np.asarray(self.alpha, np.float64)[..., None, None] * self.factors
 
-    @cached_property
+    @once
     def l1(self) -> Floats:
         return self.l1_ratio * self.strength
 
-    @cached_property
+    @once
     def l2(self) -> Floats:
         return (1 - self.l1_ratio) * self.strength
 
-    @cached_property
+    @once
     def free(self) -> Integers:
-        return np.flatnonzero(self.factors == 0)
+        return np.asarray((self.factors == 0).nonzero()[0])
 
-    @cached_property
-    def _per_strength(self) -> Floats:
-        return 1 / np.where(self.factors > 0, self.strength, np.inf)
+    @once
+    def per_factor(self) -> Floats:
+        return 1 / np.where(self.factors > 0, self.factors, np.inf)
 
     def inner(self, left: Floats, right: Floats) -> Floats:
         """For each coefficient, the product over all that are penalised as one with it."""
@@ -133,8 +133,8 @@ class ElasticNet:
 
     def dual_norm(self, gradient: Floats) -> Floats:
         """The largest penalised entry of `gradient`, as a multiple of its L1 strength."""
-        largest = (self.sizes(gradient) * self._per_strength).max(axis=_MODEL)
-        return np.asarray(largest / self.l1_ratio)
+        largest = (self.sizes(gradient) * self.per_factor).max(axis=_MODEL)
+        return np.asarray(largest / (self.l1_ratio * self.alpha))
 
     def dual_shrinkage(self, gradient: Floats) -> Floats:
         """The largest multiple of `gradient`, up to one, at which the conjugate is finite."""
@@ -147,8 +147,9 @@ class ElasticNet:
         if self.l1_ratio == 1:
             return np.zeros(gradient.shape[:-2])
         beyond = np.maximum(np.abs(gradient) - self.l1, 0) if self.l1_ratio else gradient
-        total = np.einsum("...kp,...kp,...kp->...", beyond, beyond, self._per_strength)
-        return np.asarray(total / (2 * (1 - self.l1_ratio)))
+        total = (np.square(beyond) @ self.per_factor).sum(axis=-1)
+        # Without a penalty every column is free.
+        return np.asarray(total / (2 * (1 - self.l1_ratio) * self.alpha + 1e-300))
 
 
 @dataclass(frozen=True, kw_only=True)

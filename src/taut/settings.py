@@ -197,6 +197,8 @@ def _alpha(value: Any) -> float | tuple[float, ...] | None:
     if isinstance(value, str) or not np.iterable(value):
         refuse("alpha", "'cv', 'evidence', a finite number that is 0 or more, or a list", value)
     alphas = value.tolist() if isinstance(value, np.ndarray) else list(value)
+    if set(map(type, alphas)) == {float} and min(alphas) > 0 and sum(alphas) < np.inf:
+        return tuple(sorted(set(alphas), reverse=True))
     if not alphas:
         refuse("A list of alphas", "at least one number long", value)
     for position, alpha in enumerate(alphas):

@@ -17,6 +17,8 @@ from taut.solvers.base import Limits
 from taut.solvers.choice import Job
 from taut.solvers.dual_ascent import DualAscent
 from taut.solvers.lanczos import Lanczos
+from taut.solvers.newton import Newton
+from taut.solvers.side_by_side import SideBySide
 
 STORES = {"dense": np.asarray, "sparse": sparse.csr_array}
 
@@ -84,6 +86,21 @@ def test_coordinate_descent(kind, penalty, store, fit_intercept, monkeypatch):
     name = "proximal Newton, " * (kind != "squared") + "coordinate descent on working sets"
     X = STORES[store](X)
     check_route(kind, X, y, penalty, name, many=True, fit_intercept=bool(fit_intercept))
+
+
+@pytest.mark.parametrize("alphas", [np.geomspace(10, 1e-5, 61), [1, 1e-3, 9e-4, 1e-6]], ids=len)
+@pytest.mark.parametrize("shape", [(150, 4), (60, 90)], ids=str)
+@pytest.mark.parametrize("kind", ["logistic", "softmax", "poisson", "gamma"])
+def test_small_ridge_paths_need_little_mending(kind, shape, alphas, monkeypatch):
+    stacks, mended = spy(monkeypatch, SideBySide, "propose"), spy(monkeypatch, Newton, "solve")
+    X, y = draw(kind if kind in KINDS else "softmax", *shape)
+    loss, y = ("logistic", y) if kind in KINDS else (kind, y + (kind == "gamma"))
+    path = taut.path(X, y, loss=loss, penalty="ridge", alphas=alphas)
+    assert stacks
+    assert len(mended) <= 2
+    assert path.gaps.max() <= 1e-6
+    if kind in KINDS:
+        Reference(kind, X, y, "ridge").check_path(path, [0, 1, len(alphas) // 2])
 
 
 @pytest.mark.parametrize("by_sweeps", [False, True])

@@ -47,6 +47,9 @@ class Loss(ABC):
     has_exact_intercept = False
     # Whether `mean` is `exp(eta)`.
     has_log_link = False
+    # For standard errors: whether the noise has a scale to estimate, and whether every row's
+    # expected curvature is 1. With the first alone, only a sandwich holds.
+    has_dispersion, has_even_information = True, False
     # What is wrong if `margins` can grow without end, and what y must be.
     unbounded = valid_range = ""
 

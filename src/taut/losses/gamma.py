@@ -16,7 +16,7 @@ def _log_ratio(y: Floats, eta: Floats) -> tuple[Floats, Floats]:
 class Gamma(Loss):
     """`y / mean - log(y / mean) - 1`, where the mean is `exp(eta)`."""
 
-    has_exact_intercept = has_log_link = True
+    has_exact_intercept = has_log_link = has_even_information = True
     is_bounded = False
     valid_range = "above 0"
 

@@ -17,7 +17,7 @@ SEPARABLE = (
 class Logistic(Loss):
     """`log(1 + exp(eta)) - y * eta`, for one output of zeros and ones."""
 
-    has_exact_intercept = True
+    has_exact_intercept, has_dispersion = True, False
     unbounded = SEPARABLE
 
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
@@ -40,7 +40,8 @@ class Logistic(Loss):
 
     @staticmethod
     def slope(y: float, eta: float, parameter: float) -> float:
-        return 1 / (1 + math.exp(min(-eta, LARGEST_EXPONENT))) - y
+        wrong_way = 1 - 2 * y
+        return wrong_way / (1 + math.exp(min(-wrong_way * eta, LARGEST_EXPONENT)))
 
     @staticmethod
     def row_curvature(y: float, eta: float, parameter: float) -> float:

@@ -12,7 +12,7 @@ class Poisson(Loss):
     """`y * log(y / mean) - y + mean`, where the mean is `exp(eta)`."""
 
     has_exact_intercept = has_log_link = True
-    is_bounded = False
+    is_bounded = has_dispersion = False
     valid_range = "0 or more"
     unbounded = (
         "A linear rule picks out rows whose counts are all zero, so without a penalty their rate "

@@ -9,7 +9,7 @@ from taut.losses.base import Loss, RowHessian, Terms
 class Squared(Loss):
     """`(y - eta)**2 / 2`, summed over the outputs."""
 
-    quadratic = has_units = has_exact_intercept = True
+    quadratic = has_units = has_exact_intercept = has_even_information = True
 
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         return y @ weights

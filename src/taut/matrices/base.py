@@ -72,7 +72,8 @@ def dense_moments(matrix: Matrix, weights: Floats, rows: slice) -> Floats:
 
 def cut(length: int, pieces: int) -> list[slice]:
     """Nearly equal slices, none empty."""
-    pieces = max(1, min(pieces, length))
+    if (pieces := min(pieces, length)) <= 1:
+        return [slice(0, length)]
     return [slice(a, b) for a, b in pairwise(i * length // pieces for i in range(pieces + 1))]
 
 
@@ -102,5 +103,5 @@ def origin_of(sample: Array2D, far: float = 6) -> Floats:
     """
     middle = len(sample) // 2
     median = np.sort(sample, axis=0)[middle]
-    spread = np.sort(np.abs(sample - median), axis=0)[middle]
-    return np.where(np.abs(median) > far * spread, median, 0.0)
+    near = (np.abs(sample - median) < np.abs(median) / far).sum(axis=0)
+    return np.where(near > middle, median, 0.0)

@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,8 +18,13 @@ from taut.matrices.base import (
 )
 from taut.matrices.products import times
 
+if TYPE_CHECKING:
+    from taut.matrices.dense_kernels import Slopes
+
 # For more vectors than this, BLAS repays a conversion.
 _FEW = 8
+# Over this many entries, a search's passes soon repay loading the kernels.
+_WORTH_LOADING = 1 << 21
 
 
 class Dense:
@@ -45,15 +52,16 @@ class Dense:
         far = self._shifted and (np.abs(self.origin) > 100 * np.ptp(sample, axis=0)).any()
         packed = self._array.flags.aligned and self._array.itemsize in self._array.strides
         self._fit_for_blas = array.dtype == np.float64 and packed and not far
-        # Loading the kernels takes as long as a few passes over this many entries.
-        self._fit_for_kernels = (
-            array.dtype == np.float32
+        self.is_compiled = (
+            array.dtype in (np.float32, np.float64)
             and self._array.flags.c_contiguous
             and self._array.flags.aligned
-            and self._array.size >= 1 << 23
-            and self.shape[1] >= 32
+            and self._array.size >= _WORTH_LOADING
+            and self.shape[1] >= 16
             and not far
         )
+        # Four rows must still be in the cache for their second product.
+        self.has_round_trip = self.is_compiled and self.shape[1] <= 20_000
         self._last = threading.local()
 
     @property
@@ -66,7 +74,7 @@ class Dense:
 
     @property
     def product_cost(self) -> float:
-        return self.stored * (0.15 if self._fit_for_blas or self._fit_for_kernels else 0.5)
+        return self.stored * (0.15 if self._fit_for_blas or self.is_compiled else 0.5)
 
     def blocks(self, threads: int) -> list[slice]:
         return row_blocks(self, threads, max(BLOCK_ENTRIES // max(self.shape[1], 1), 512))
@@ -74,10 +82,8 @@ class Dense:
     def matmul(self, W: Floats, rows: slice) -> Floats:
         if self._fit_for_blas:
             product: Floats = times(W, self._array[rows].T)
-        elif self._fit_for_kernels and len(W) <= _FEW:
-            from taut.matrices.single_kernels import matmul
-
-            product = matmul(self._array[rows], W)
+        elif self.is_compiled and len(W) <= _FEW:
+            product = _kernels().matmul(self._array[rows], W)
         else:
             return np.asarray(
                 sum(times(W[:, columns], chunk.T) for columns, chunk in self._chunks(rows))
@@ -87,10 +93,8 @@ class Dense:
     def rmatmul(self, R: Floats, rows: slice) -> Floats:
         if self._fit_for_blas:
             product: Floats = times(R, self._array[rows])
-        elif self._fit_for_kernels and len(R) <= _FEW:
-            from taut.matrices.single_kernels import rmatmul
-
-            product = rmatmul(self._array[rows], R)
+        elif self.is_compiled and len(R) <= _FEW:
+            product = _kernels().rmatmul(self._array[rows], R)
         else:
             return np.hstack([times(R, chunk) for _, chunk in self._chunks(rows)])
         return product - np.outer(R.sum(axis=1), self.origin) if self._shifted else product
@@ -101,7 +105,19 @@ class Dense:
             return np.hstack([R[:, :1] * np.einsum("ij,ij->j", chunk, chunk) for chunk in chunks])
         return np.hstack([times(R, np.square(chunk)) for chunk in chunks])
 
-    moments = dense_moments
+    def moments(self, weights: Floats, rows: slice) -> Floats:
+        if not self.is_compiled:
+            return dense_moments(self, weights, rows)
+        sums = _kernels().moments(self._array[rows], self.origin, weights)
+        return np.vstack([sums, np.full(self.shape[1], np.count_nonzero(weights))])
+
+    def round_trip(
+        self, raw: Floats, slopes: "Slopes", eta: Floats, rows: slice
+    ) -> tuple[Floats, Floats]:
+        """Add `[1, X[rows]] @ raw` to `eta`, and return `Data.correlate` of its `slopes`."""
+        eta += raw[0] - raw[1:] @ self.origin
+        total, sums = _kernels().round_trip(self._array[rows], raw[1:], slopes, eta)
+        return np.array([[total]]), (sums - total * self.origin)[None]
 
     def in_place(self) -> Array2D | None:
         flags = self._array.flags
@@ -138,3 +154,10 @@ class Dense:
             last.rows = last.chunk = None
             last.rows, last.chunk = rows, self.read(rows, spans[0])
         yield spans[0], last.chunk
+
+
+def _kernels() -> ModuleType:
+    """Small fits need not load Numba."""
+    from taut.matrices import dense_kernels
+
+    return dense_kernels

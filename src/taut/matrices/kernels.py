@@ -1,13 +1,12 @@
 """Compiled loops over stored vectors: the rows or columns of a matrix, each dense or sparse."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from taut.arrays import Floats, Integers
-from taut.compiled import inlined, kernel, prefetch
+from taut.compiled import Callback, call, inlined, kernel, prefetch
 from taut.matrices import lanes
 
 # A longer vector's entries are asked for ahead of their use.
@@ -165,22 +164,90 @@ def combine(vectors: Vectors, C: Floats, out: Floats) -> None:
 
 
 @kernel
+def scatter(
+    values: Floats,
+    sources: NDArray[np.uint32],
+    first_source: int,
+    targets: NDArray[np.uint32],
+    first_target: int,
+    v: Floats,
+    out: Floats,
+) -> None:
+    """`out[targets] += values * v[sources]`, an entry at a time from four distant places.
+
+    The end of a short vector is a branch that cannot be foreseen, and here there are none.
+    """
+    apart, source, target = (
+        np.uint64(len(values) // 4),
+        np.uint64(first_source),
+        np.uint64(first_target),
+    )
+    for first in range(apart):
+        for stream in range(4):
+            at = first + np.uint64(stream) * apart
+            out[targets[at] - target] += values[at] * v[sources[at] - source]
+    for rest in range(np.uint64(4) * apart, np.uint64(len(values))):
+        out[targets[rest] - target] += values[rest] * v[sources[rest] - source]
+
+
+@inlined
+def _fetch_rows(columns: Vectors, at: Any, rows: Vectors, weights: Floats) -> None:
+    """Ask for the rows that the entries of `columns` after `at` lie in."""
+    final = np.uint64(len(columns.positions) - 1)
+    far = columns.positions[min(at + np.uint64(16), final)]
+    prefetch(rows.starts, far)
+    prefetch(weights, far)
+    near = rows.starts[columns.positions[min(at + np.uint64(8), final)]]
+    prefetch(rows.positions, near)
+    prefetch(rows.values, near)
+
+
+@kernel
 def sparse_gram(columns: Vectors, rows: Vectors, weights: Floats, first: int, out: Floats) -> None:
     """`out[j] += sum(weights[i] * columns[j][i] * rows[i])`, as far as position `first + j`."""
-    final = np.uint64(len(columns.positions) - 1)
     for j in range(len(out)):
         v, last = out[j], np.uint64(first + j)
         for at in range(np.uint64(columns.starts[j]), np.uint64(columns.stops[j])):
-            prefetch(rows.starts, columns.positions[min(at + np.uint64(8), final)])
-            later = rows.starts[columns.positions[min(at + np.uint64(4), final)]]
-            prefetch(rows.positions, later)
-            prefetch(rows.values, later)
+            _fetch_rows(columns, at, rows, weights)
             i = columns.positions[at]
             multiple = weights[i] * columns.values[at]
             for beside in range(np.uint64(rows.starts[i]), np.uint64(rows.stops[i])):
                 if rows.positions[beside] > last:
                     break
                 v[rows.positions[beside]] += multiple * rows.values[beside]
+
+
+@kernel
+def compressed_gram(
+    columns: Vectors, rows: Vectors, weights: Floats, v: Floats, met: Integers, out: Vectors
+) -> int:
+    """The same in full, as sparse vectors with a one before each of `rows`. Returns how many fit.
+
+    `v` and `met` have a zero for each position.
+    """
+    end = 0
+    for j in range(len(columns.slots)):
+        start, total = end, 0.0
+        if start + len(v) + 2 > len(out.values):
+            return j
+        end += 1
+        for at in range(np.uint64(columns.starts[j]), np.uint64(columns.stops[j])):
+            _fetch_rows(columns, at, rows, weights)
+            i = columns.positions[at]
+            multiple = weights[i] * columns.values[at]
+            total += multiple
+            for beside in range(np.uint64(rows.starts[i]), np.uint64(rows.stops[i])):
+                k = rows.positions[beside]
+                v[k] += multiple * rows.values[beside]
+                # It is kept only if it is new, with no branch to foresee.
+                out.positions[np.uint64(end)] = k + 1
+                end += met[k] != j + 1
+                met[k] = j + 1
+        out.positions[start], out.values[start], out.stops[j] = 0, total, end
+        for place in range(np.uint64(start + 1), np.uint64(end)):
+            column = np.uint64(out.positions[place] - 1)
+            out.values[place], v[column] = v[column], 0.0
+    return len(columns.slots)
 
 
 @kernel
@@ -356,7 +423,7 @@ def _add_looking_ahead(vectors: Vectors, j: int, multiple: float, v: Floats, the
 def dual_sweep(
     rows: Vectors,
     order: Integers,
-    slope: Callable[[float, float, float], float],
+    slope: Callback,
     parameter: float,
     terms: Floats,
     column_scales: Floats,
@@ -381,15 +448,15 @@ def dual_sweep(
         reach = pull * (terms[i, 2] + intercept_scale)
         eta = terms[i, 3] + raw[0] + dot(rows, i, slopes)
         # The change c solves c = slope(y, eta - reach * c) - dual. Regula falsi, with halving.
-        near, miss_near = 0.0, duals[i] - slope(y, eta, parameter)
+        near, miss_near = 0.0, duals[i] - call(slope, y, eta, parameter)
         change = -miss_near
         goal = 0.02 * abs(miss_near)
-        miss = change + duals[i] - slope(y, eta - reach * change, parameter)
+        miss = change + duals[i] - call(slope, y, eta - reach * change, parameter)
         for _ in range(20):
             if abs(miss) <= goal:
                 break
             between = change - miss * (change - near) / (miss - miss_near)
-            miss_between = between + duals[i] - slope(y, eta - reach * between, parameter)
+            miss_between = between + duals[i] - call(slope, y, eta - reach * between, parameter)
             if miss_between * miss < 0:
                 near, miss_near = change, miss
             else:

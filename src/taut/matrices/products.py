@@ -76,6 +76,12 @@ def add_lower_kernel(kernel: Floats, piece: Array2D) -> None:
     piece = sparse.csr_array(piece) if sparse.issparse(piece) else piece
     spans, ones = cut(len(kernel), -(-len(kernel) // 512)), np.ones(piece.shape[1])
 
+    if len(spans) == 1 and not sparse.issparse(piece):
+        # One tile leaves only its columns to share out.
+        shares = cut(len(ones), parallel.count() if piece.size * len(kernel) > 2e7 else 1)
+        kernel += parallel.total(lambda some: (gram(piece[:, some].T, ones[some]),), shares)[0]
+        return
+
     def add(tile: tuple[slice, slice]) -> None:
         rows, columns = tile
         if rows == columns:

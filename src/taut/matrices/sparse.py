@@ -3,34 +3,32 @@
 import threading
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
-from taut.errors import InputError
 from taut.matrices import vectors
 from taut.matrices.base import origin_of, row_blocks, typical_rows
+from taut.once import once
 
-_LARGEST_SIDE = 2**31 - 1
 # Keeps a block's predictions and residuals in cache, and a block's work short enough for Ctrl-C.
 ROWS_EACH = 1 << 16
 # Up to this many columns, several sums for each of them stay in the cache.
 NARROW = 1 << 15
+# Rows of up to this many entries are multiplied sooner with no loop of their own.
+_SHORT = 32
 
 
 class Sparse:
-    is_sparse, is_implicit = True, False
+    is_sparse, is_implicit, _has_short_rows = True, False, False
 
     def __init__(self, array: Array2D, weights: Floats | None) -> None:
         self.shape: tuple[int, int] = array.shape
-        if max(self.shape) > _LARGEST_SIDE:
-            raise InputError(
-                f"X may have up to {_LARGEST_SIDE:,} rows and as many columns, but its shape is "
-                f"{self.shape}. Hash the columns into fewer, or leave out the empty ones."
-            )
         csr, self.origin = canonical(array), np.zeros(self.shape[1])
         if weights is not None:
             self.origin = sparse_origin(csr[typical_rows(weights, columns=1)])
         self._hold(less_origin(csr, self.origin) if self.origin.any() else csr)
+        self._has_short_rows = self.stored <= _SHORT * self.shape[0]
 
     def _hold(self, csr: Array2D) -> None:
         self._csr = csr
@@ -56,9 +54,14 @@ class Sparse:
         return row_blocks(self, threads, max(ROWS_EACH, rows_to_match))
 
     def matmul(self, W: Floats, rows: slice) -> Floats:
+        if self._has_short_rows and len(W) == 1:
+            values, own_rows, columns = self._entries(rows)
+            return vectors.scatter(values, columns, own_rows, W)
         return vectors.dots(vectors.some(self.by_row, rows), W)
 
     def rmatmul(self, R: Floats, rows: slice) -> Floats:
+        if self._has_short_rows and len(R) == 1:
+            return vectors.scatter(*self._entries(rows), R)
         if len(R) <= 2 or self.shape[1] <= NARROW:
             return vectors.combine(vectors.some(self.by_row, rows), R, self.shape[1])
         return vectors.dots(self._by_column()[1][rows], R)
@@ -90,13 +93,22 @@ class Sparse:
         piece = self._by_column()[0][:, columns]
         return piece if rows is EVERY else piece[rows]
 
+    @once
+    def _entry_rows(self) -> NDArray[np.uint32]:
+        return np.repeat(np.arange(self.shape[0], dtype=np.uint32), np.diff(self._csr.indptr))
+
+    def _entries(self, rows: slice) -> tuple[Floats, vectors.Places, vectors.Places]:
+        """A block's values, with the row and the column of each."""
+        first, stop, _ = rows.indices(self.shape[0])
+        span = slice(self._csr.indptr[first], self._csr.indptr[stop])
+        own_rows = vectors.Places(self._entry_rows[span], first, stop - first)
+        columns = vectors.Places(self.by_row.positions[span], 0, self.shape[1])
+        return self.by_row.values[span], own_rows, columns
+
     def _by_column(self) -> tuple[Array2D, vectors.Windows]:
         with self._transposing:
             if self._transposed is None:
-                is_small = self.stored < 1_000_000
-                csc = (
-                    self._csr.tocsc() if is_small else vectors.by_column(self.by_row, self.shape[1])
-                )
+                csc = vectors.by_column(self._csr)
                 self._transposed = csc, vectors.Windows(vectors.compressed(csc))
             return self._transposed
 

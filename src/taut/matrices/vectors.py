@@ -1,7 +1,8 @@
 """Array-level calls on stored vectors."""
 
 from collections.abc import Callable
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from taut.matrices import kernels
 from taut.matrices.base import cut
 from taut.matrices.kernels import Vectors
 from taut.matrices.lanes import LANES
+
+_FEW_ENTRIES = 1_000_000
 
 
 def aligned(count: int, length: int, dtype: Any) -> NDArray[Any]:
@@ -46,8 +49,11 @@ def some(vectors: Vectors, chosen: Selection) -> Vectors:
     )
 
 
-def by_column(rows: Vectors, width: int) -> Array2D:
+def by_column(csr: Array2D) -> Array2D:
     """A CSC array of the same entries. SciPy's conversion waits on memory for each of them."""
+    if csr.nnz < _FEW_ENTRIES:
+        return csr.tocsc()
+    rows, width = compressed(csr), csr.shape[1]
     spans = cut(len(rows.slots), parallel.count())
     counts = np.zeros((len(spans), width), np.intp)
     parallel.each(lambda i: kernels.count(some(rows, spans[i]), counts[i]), range(len(spans)))
@@ -88,6 +94,23 @@ def dots(vectors: Vectors, V: Floats) -> Floats:
 def combine(vectors: Vectors, C: Floats, length: int) -> Floats:
     """`out[k] = sum(C[k, j] * x_j)`"""
     return _product(kernels.combine, kernels.lane_combine, vectors, C, length)
+
+
+class Places(NamedTuple):
+    """The row, or the column, of each entry: one of `length`, from `first` on."""
+
+    numbers: NDArray[np.uint32]
+    first: int
+    length: int
+
+
+def scatter(values: Floats, sources: Places, targets: Places, V: Floats) -> Floats:
+    """The product of a matrix, given by its entries, with the one row of `V`."""
+    out, v = np.zeros((1, targets.length)), np.require(V[0], requirements=["C", "W"])
+    kernels.scatter(
+        values, sources.numbers, sources.first, targets.numbers, targets.first, v, out[0]
+    )
+    return out
 
 
 def square_dots(vectors: Vectors, V: Floats) -> Floats:
@@ -146,11 +169,48 @@ def gram(left: Array2D, rows: Vectors, weights: Floats, known: int) -> Floats:
     # Dealt in turn, since later rows of a triangle are longer.
     spans = cut(count, 8 * parallel.count())
     parallel.each(fill, [spans[i :: parallel.count()] for i in range(parallel.count())])
-    out[:, known:] += np.tril(out[:, known:], -1).T
+    _mirror(out[:, known:])
     return out
 
 
 def narrow_gram(rows: Vectors, weights: Floats, width: int) -> Floats:
     out = np.zeros((width, width))
     kernels.row_gram(rows, np.require(weights, requirements=["C", "W"]), out)
-    return np.asarray(out + np.tril(out, -1).T)
+    _mirror(out)
+    return out
+
+
+def _mirror(square: Floats) -> None:
+    """Fill the zeros above the diagonal from below it."""
+    square += np.tril(square, -1).T
+
+
+def compressed_gram(csr: Array2D, weights: Floats) -> Array2D:
+    """The weighted Gram matrix of `[1, csr]`, in CSR."""
+    rows, columns, width = compressed(csr), compressed(by_column(csr)), csr.shape[1]
+    weights = np.require(weights, requirements=["C", "W"])
+
+    def pieces(span: tuple[int, int]) -> list[tuple[NDArray[Any], ...]]:
+        (start, stop), room = span, max(4 * width, 1 << 19)
+        made: list[tuple[NDArray[Any], ...]] = []
+        while start < stop:
+            left, stops = some(columns, slice(start, stop)), np.empty(stop - start, np.intp)
+            out = left._replace(
+                stops=stops, positions=np.empty(room, np.uint32), values=np.empty(room)
+            )
+            done = kernels.compressed_gram(
+                left, rows, weights, np.zeros(width), np.zeros(width, np.intp), out
+            )
+            start, end = start + done, stops[done - 1]
+            made.append((out.values[:end], out.positions[:end], np.diff(stops[:done], prepend=0)))
+        return made
+
+    # Threads share out the product's rows: sparse matrices are as slow to add as to make.
+    shares = np.linspace(0, csr.nnz, parallel.count() + 1)[1:-1]
+    spans = list(pairwise([0, *np.searchsorted(columns.starts, shares), width]))
+    sums = np.append(weights.sum(), combine(rows, weights[None], width))
+    first = sums, np.arange(width + 1, dtype=np.uint32), [0, width + 1]
+    every = chain([first], *parallel.each(pieces, spans))
+    values, positions, lengths = map(np.concatenate, zip(*every, strict=True))
+    edges = lengths.cumsum(dtype=np.int32 if len(values) < 2**31 else np.intp)
+    return sparse.csr_array((values, positions.view(np.int32), edges), (width + 1, width + 1))

@@ -9,6 +9,7 @@ import numpy as np
 from taut import parallel
 from taut.arrays import EVERY, Floats, Integers, Selection
 from taut.matrices.base import BLOCK_ENTRIES, Matrix, cut, row_blocks
+from taut.matrices.dense import Dense
 from taut.matrices.sharded import Sharded
 from taut.once import once
 from taut.shards.values import RowValues, mapped, positives, summed
@@ -107,12 +108,21 @@ class Data:
         if vectors and (matrix.product_cost + 4 * rows) * vectors**0.7 < _WORTH_SHARING:
             threads = 1
         blocks = matrix.blocks(threads)
+        if len(blocks) > 1:
+            threads = parallel.count()
+            blocks = matrix.blocks(threads)
         if vectors > 1 and not matrix.is_implicit:
             # A block's predictions must stay in the cache too, unless its sums are far larger.
             rows_each = max(BLOCK_ENTRIES // (4 * vectors), 4 * columns, 256)
             if rows > rows_each * len(blocks):
                 blocks = cut(rows, threads * -(-rows // (threads * rows_each)))
         return parallel.total(function, blocks)
+
+    def total_at_once(self, function: Callable[[slice], Sequence[Any]]) -> list[Any]:
+        """A pass that reads each row once, so that its blocks need not fit in the cache."""
+        self.tally.passes.append(1.0)
+        rows_each = min(max((1 << 26) // self.matrix.shape[1], 4), 1 << 15)
+        return parallel.total(function, row_blocks(self.matrix, parallel.count(), rows_each))
 
     def total_of_pieces(
         self, function: Callable[[Selection], Sequence[Any]], columns: int, made: int = 0
@@ -190,9 +200,11 @@ def _weighted_sums(targets: Floats, weights: Floats) -> tuple[Floats]:
 
 
 def _moments(data: Data, weights: Floats) -> list[Any]:
-    return data.total(lambda rows: (data.matrix.moments(weights[rows], rows),))
+    is_compiled = isinstance(data.matrix, Dense) and data.matrix.is_compiled
+    total = data.total_at_once if is_compiled else data.total
+    return total(lambda rows: (data.matrix.moments(weights[rows], rows),))
 
 
 def _predictions(data: Data, raw: Floats) -> Floats:
     blocks = data.matrix.blocks(parallel.count())
-    return np.hstack(parallel.each(lambda rows: data.predict(raw, rows), blocks))
+    return np.concatenate(parallel.each(lambda rows: data.predict(raw, rows), blocks), axis=-1)

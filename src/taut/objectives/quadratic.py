@@ -89,7 +89,7 @@ class SparseQuadratic(Quadratic):
         return np.broadcast_to(self.scaling.spread**2, self.slope.shape)
 
     def rows(self, columns: Integers, known: int) -> Floats:
-        sums = self.gram[[0]].toarray()[0]
+        sums = self.gram[:1].toarray()[0]
         block = self.gram[columns[known:]][:, columns].toarray()
         return self.scaling.on(columns).scaled_gram(
             block, sums[columns], sums[0], slice(known, None)

@@ -6,10 +6,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from taut import parallel
 from taut.arrays import Floats, Integers, Selection
 from taut.losses import Loss, RowHessian
 from taut.matrices import products
-from taut.matrices.base import Matrix
+from taut.matrices.base import Matrix, in_cache
 from taut.matrices.sharded import Sharded
 from taut.objectives import sums
 from taut.objectives.base import Evaluation
@@ -55,8 +56,9 @@ class RowObjective:
 
     @property
     def evaluation_cost(self) -> float:
-        per_output = 2 * self.data.matrix.product_cost + 8 * len(self.data.weights)
         matrix = self.data.matrix
+        reads = 1 if sums.has_round_trip(self.data, len(self.start)) else 2
+        per_output = reads * matrix.product_cost + 8 * len(self.data.weights)
         latency = matrix.runner.latency if isinstance(matrix, Sharded) else 0.0
         return per_output * math.pow(len(self.start), 0.7) + STEP_OVERHEAD + latency
 
@@ -109,7 +111,7 @@ class RowObjective:
 
     def joined(self, parts: list[Floats], leading: tuple[int, ...]) -> Floats:
         """Join the two parts of `Data.correlate`, on this objective's columns."""
-        joined = np.hstack(parts)
+        joined = np.concatenate(parts, axis=1)
         if self._columns is not None:
             joined = joined.take(self._columns, axis=1)
         return joined.reshape(*leading, -1)
@@ -206,12 +208,13 @@ class DataHessian:
 
     def block(self, coordinates: Integers, dtype: Any = np.float64) -> Floats:
         objective, (diagonal, coupling) = self._objective, self.per_row
+        if len(diagonal) == 1:
+            if len(coordinates) and coordinates[0] == 0:
+                return objective.gram(diagonal[0], coordinates, 0, dtype)
+            return objective.gram(diagonal[0], np.append(0, coordinates), 0, dtype)[1:, 1:].copy()
         outputs, columns = np.divmod(coordinates, objective.start.shape[1])
         needed = np.union1d(0, columns)
         places = np.searchsorted(needed, columns)
-        if len(diagonal) == 1:
-            gram = objective.gram(diagonal[0], needed, 0, dtype)
-            return gram if len(needed) == len(columns) else gram[1:, 1:].copy()
         edges = np.searchsorted(outputs, np.arange(len(diagonal) + 1))
         rows, chosen = (
             (objective.data.parts, self.own, diagonal, coupling),
@@ -221,8 +224,19 @@ class DataHessian:
 
 
 def _weighted_hessian(loss: Loss, y: Floats, eta: Floats, weights: Floats) -> RowHessian:
-    diagonal, coupling = loss.hessian(y, eta)
-    return RowHessian(diagonal * weights, coupling)
+    if eta.size < 1 << 17:
+        diagonal, coupling = loss.hessian(y, eta)
+        return RowHessian(diagonal * weights, coupling)
+    whole = RowHessian(np.empty(eta.shape), np.empty(eta.shape) if loss.exclusive else None)
+
+    def fill(rows: slice) -> None:
+        diagonal, coupling = loss.hessian(y[:, rows], eta[:, rows])
+        np.multiply(diagonal, weights[rows], out=whole.diagonal[:, rows])
+        if whole.coupling is not None:
+            whole.coupling[:, rows] = coupling
+
+    parallel.each(fill, in_cache(eta.T))
+    return whole
 
 
 def _own(diagonal: Floats, coupling: Floats) -> Floats:

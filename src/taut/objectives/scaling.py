@@ -1,12 +1,12 @@
 """Centring and scaling, kept beside the data and applied to coefficients and sums."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from taut.arrays import EVERY, Booleans, Floats, Integers, Selection
 from taut.matrices.base import in_cache
+from taut.once import once
 
 # A variance this small beside the mean square is rounding error: the column is constant.
 _CONSTANT = 1e-13
@@ -25,7 +25,7 @@ class Scaling:
     spread: Floats
     is_literal: bool = False
 
-    @cached_property
+    @once
     def per_spread(self) -> Floats:
         return 1 / np.where(self.spread > 0, self.spread, np.inf)
 
@@ -36,9 +36,15 @@ class Scaling:
             return self.spread
         return self.spread / np.where(self.scale > 0, self.scale, np.inf)
 
-    @cached_property
+    @once
     def rescales(self) -> bool:
         return bool(((self.scale != 1) & (self.scale != 0)).any())
+
+    @property
+    def suits_single(self) -> bool:
+        """Whether products of the user's columns are within the range of single precision."""
+        units = self.deviations[self.scale > 0]
+        return bool(units.min(initial=1) > 1e-6 and units.max(initial=1) < 1e9)
 
     def on(self, columns: Selection) -> "Scaling":
         """Some columns. `raw` and `scaled_sums` need the intercept first."""
@@ -46,7 +52,7 @@ class Scaling:
 
     def live(self, outputs: int = 1) -> Integers:
         """The positions in flattened coefficients that can be non-zero."""
-        return np.flatnonzero(np.tile(self.scale, outputs))
+        return (np.tile(self.scale, outputs) if outputs > 1 else self.scale).nonzero()[0]
 
     def raw(self, w: Floats) -> Floats:
         """The coefficients on `[1, X]` that predict what `w` does."""
@@ -68,8 +74,8 @@ class Scaling:
         """The same for `rows` of a Gram matrix, given its columns' sums and its rows' weight."""
         if self.shift.any():
             half_centred = sums - weight / 2 * self.shift
-            left = np.stack([self.shift[rows], half_centred[rows]], axis=1)
-            right = np.stack([half_centred, self.shift])
+            right = np.array([half_centred, self.shift])
+            left = np.ascontiguousarray(right[::-1, rows].T)
             for some in in_cache(gram):
                 gram[some] -= left[some] @ right
         if (self.scale != 1).any():

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -87,18 +86,15 @@ def _squares(data: Data) -> Floats:
 
 
 def _sparse_sums(data: Data) -> tuple[Array2D, Floats, Floats]:
-    """Threads share out the product's rows: sparse matrices are as slow to add as to make."""
+    from taut.matrices import vectors
+
     kept = data.weighted_rows
-    piece = data.matrix.read(kept if len(kept) < len(data.weights) else EVERY, EVERY)
-    design = sparse.hstack([sparse.csr_array(np.ones((len(kept), 1))), piece], format="csr")
-    left = design.T.tocsr()
-    left.data *= data.weights[kept][left.indices]
-    shares = np.linspace(0, left.nnz, parallel.count() + 1)[1:-1]
-    edges = [0, *np.searchsorted(left.indptr, shares), left.shape[0]]
-    parts = parallel.each(lambda span: left[slice(*span)] @ design, list(pairwise(edges)))
+    rows = kept if len(kept) < len(data.weights) else EVERY
+    piece, weights = data.matrix.read(rows, EVERY), data.weights[rows]
     data.tally.passes.append(len(kept) / len(data.weights))
-    cross = np.ascontiguousarray((left @ data.targets[:, kept].T).T)
-    return sparse.vstack(parts, format="csr"), cross, _squares(data)
+    weighted = weights * data.targets[:, rows]
+    cross = np.column_stack([weighted.sum(axis=1), weighted @ piece])
+    return vectors.compressed_gram(piece, weights), cross, _squares(data)
 
 
 def _in_one_square(data: Data) -> tuple[Array2D, Floats, Floats]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from taut.arrays import EVERY, Floats, Integers, Selection
 from taut.losses import Loss
+from taut.losses.squared import Squared
 from taut.matrices import products
 from taut.matrices.base import Matrix
 from taut.matrices.dense import Dense
@@ -32,6 +33,9 @@ def loss_and_gradient(
 ) -> list[Any]:
     """`raw` is on the columns of `predictor`, if there is one. `eta` is written to `kept`."""
     source = predictor if isinstance(predictor, Data) else data
+    # A lone pass of squared loss would not repay loading the kernel.
+    if source is data and has_round_trip(data, raw[..., 0].size) and not loss.quadratic:
+        return _loss_in_one_read(data, loss, raw, kept)
 
     def sums(rows: slice) -> tuple[Floats, ...]:
         eta, weights = source.eta(raw, rows), data.weights[rows]
@@ -43,14 +47,52 @@ def loss_and_gradient(
     return data.total(sums, raw[..., 0].size)
 
 
+def has_round_trip(data: Data, vectors: int) -> bool:
+    """Whether both products of a pass take one read of X."""
+    return vectors == 1 and isinstance(data.matrix, Dense) and data.matrix.has_round_trip
+
+
+def _round_trip(
+    data: Data, loss: Loss, raw: Floats, y: Floats, weights: Floats, eta: Floats, rows: slice
+) -> tuple[Floats, Floats]:
+    from taut.compiled import callback
+    from taut.matrices.dense_kernels import Slopes
+
+    assert isinstance(data.matrix, Dense)
+    y, weights = (np.require(each, requirements=["C", "A", "W"]) for each in (y, weights))
+    slopes = Slopes(callback(loss.slope), float(loss.parameters(1)[0]), y, weights)
+    return data.matrix.round_trip(raw.ravel(), slopes, eta, rows)
+
+
+def _loss_in_one_read(data: Data, loss: Loss, raw: Floats, kept: Floats | None) -> list[Any]:
+    every = np.empty(data.targets.shape) if kept is None else kept
+    every[:] = 0 if data.offset is None else data.offset
+
+    def sums(rows: slice) -> tuple[Floats, ...]:
+        y, weights, eta = data.targets[:, rows], data.weights[rows], every[:, rows]
+        correlations = _round_trip(data, loss, raw, y[0], weights, eta[0], rows)
+        value, _, pearson = loss.terms(y, eta.reshape(*raw.shape[:-1], -1))
+        return value @ weights, pearson @ weights, *correlations
+
+    return data.total_at_once(sums)
+
+
 def hessian_product(
     data: Data, diagonal: Floats, coupling: Floats | None, raw: Floats
 ) -> list[Any]:
+    def in_one_read(rows: slice) -> tuple[Floats, Floats]:
+        zeros, change = np.zeros((2, rows.stop - rows.start))
+        return _round_trip(data, Squared(), raw, zeros, diagonal[0, rows], change, rows)
+
+    if coupling is None and has_round_trip(data, raw[..., 0].size):
+        return data.total_at_once(in_one_read)
+
     def sums(rows: slice) -> tuple[Floats, Floats]:
         change = data.predict(raw, rows)
         if coupling is not None:
-            change -= (coupling[:, rows] * change).sum(axis=-2, keepdims=True)
-        return data.correlate(diagonal[:, rows] * change, rows)
+            change -= np.einsum("kn,...kn->...n", coupling[:, rows], change)[..., None, :]
+        change *= diagonal[:, rows]
+        return data.correlate(change, rows)
 
     return data.total(sums, raw[..., 0].size)
 

@@ -44,7 +44,7 @@ class Workings(NamedTuple):
 
 @dataclass
 class Fold:
-    """`make` gives None if there is nothing to score. `etas` are predictions on `sample`.
+    """`make` gives None if there is nothing to score. `etas` give predictions on `sample`.
 
     At each alpha, there is a score and a prediction for each degree of relaxation.
     """
@@ -58,7 +58,7 @@ class Fold:
     training_losses: list[float] = field(default_factory=list)
     # The relative gaps of any models that were not certified.
     short: list[float] = field(default_factory=list)
-    etas: list[Floats] = field(default_factory=list)
+    etas: list[Callable[[], Floats]] = field(default_factory=list)
     _workings: Workings | None = None
 
     def advance(self, alphas: Floats, job: Job) -> None:
@@ -82,7 +82,11 @@ class Fold:
             self.scores.extend(score(columns, np.concatenate(raw)).reshape(W.shape[:2]))
             self.training_losses.extend(batch.loss)
             self.short.extend(batch.gap[~batch.converged] / (self.null_value or 1.0))
-            self.etas.extend(predicted(data, self.sample, batch.columns, raw))
+            if raw.shape[-1] <= len(self.sample) and not job.relearns:
+                # Only one alpha's are ever wanted, and its model takes less room than they would.
+                self.etas.extend(partial(predicted, data, self.sample, columns, one) for one in raw)
+            else:
+                self.etas.extend(eta.view for eta in predicted(data, self.sample, columns, raw))
 
     def release(self, keep: float, with_rows: bool) -> None:
         """`with_rows`, its own encoding of them goes too, and is made again if it is needed."""
@@ -234,13 +238,13 @@ def held_out_sample(
     problem: Problem, folds: Sequence[Fold], index: int, relaxation: int
 ) -> Sample | None:
     """At the alpha with this index. A fold that lacks a class has no prediction for it."""
-    whole = [fold for fold in folds if len(fold.etas[index][0]) == len(problem.data.targets)]
+    etas = problem.data.together([fold.etas[index] for fold in folds])
+    each = [(fold.sample, eta[relaxation]) for fold, eta in zip(folds, etas, strict=True)]
+    whole = [(rows, eta) for rows, eta in each if len(eta) == len(problem.data.targets)]
     if len(whole) < len(folds) - 1 or not whole:
         return None
-    eta = (
-        np.hstack([fold.etas[index][relaxation] for fold in whole]) + problem.target_origin[:, None]
-    )
-    return Sample(np.concatenate([fold.sample for fold in whole]), eta, held_out=True)
+    rows, eta = (np.concatenate(field, axis=-1) for field in zip(*whole, strict=True))
+    return Sample(rows, eta + problem.target_origin[:, None], held_out=True)
 
 
 def usable(made: Sequence[Fold]) -> list[Fold]:

@@ -9,18 +9,16 @@ dependent columns solvable. Steps start from the true residual, so `extra` does 
 `follow_chords` is for any loss: its gradients come from the rows, and its factor may be old.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from taut.arrays import Floats, Integers
-from taut.compiled import inlined, kernel, prefetch
+from taut.compiled import Callback, call, inlined, kernel, prefetch
 
 RUNNING, SOLVED = 0, 1
 Array: TypeAlias = NDArray[Any]
-Slope: TypeAlias = Callable[[float, float, float], float]
 
 
 @inlined
@@ -287,7 +285,7 @@ class Factor(NamedTuple):
 
 
 @kernel
-def _gradient(rows: Rows, slope: Slope, w: Floats, active: Integers, gradient: Floats) -> None:
+def _gradient(rows: Rows, slope: Callback, w: Floats, active: Integers, gradient: Floats) -> None:
     X, length = rows.columns, len(rows.y)
     # Many rows are taken a tile at a time, which is still in the cache for the second product.
     span = length if length <= 4096 else max(98304 // len(w) // 64 * 64, 512)
@@ -313,7 +311,7 @@ def _gradient(rows: Rows, slope: Slope, w: Floats, active: Integers, gradient: F
         column = line = 0
         lines = len(w) // 16 + 1 if start + span < length else 0
         for i in range(len(eta)):
-            share = weights[i] * slope(y[i], offset[i] + eta[i] + intercept, rows.parameter)
+            share = weights[i] * call(slope, y[i], offset[i] + eta[i] + intercept, rows.parameter)
             slopes[i], total = share, total + share
             eta[i] += intercept
             # Meanwhile the next tile arrives.
@@ -440,7 +438,7 @@ def _overshoot(w: Floats, gradient: Floats, scratch: Floats) -> float:
 @kernel
 def follow_chords(
     rows: Rows,
-    slope: Slope,
+    slope: Callback,
     factor: Factor,
     W: Floats,
     G: Floats,
@@ -471,7 +469,9 @@ def follow_chords(
             if state[2] > 0.05 * kept**2 * (1 + kept / length) / (size + kept + 100):
                 for i in range(length):
                     y, eta = rows.y[i], rows.offset[i] + rows.work[0, i]
-                    rise = slope(y, eta + 0.1, rows.parameter) - slope(y, eta - 0.1, rows.parameter)
+                    rise = call(slope, y, eta + 0.1, rows.parameter) - call(
+                        slope, y, eta - 0.1, rows.parameter
+                    )
                     rows.work[2, i] = rows.weights[i] * (5 * rise + 1e-12)
                 kept, state[1], state[2] = 0, 1.0, 0.0
             for j in range(size):

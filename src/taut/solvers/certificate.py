@@ -15,7 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taut import parallel
 from taut.arrays import Booleans, Floats
+from taut.matrices.base import in_cache
 from taut.objectives.base import Evaluation, Objective
 from taut.objectives.scaling import Scaling
 from taut.penalties import ElasticNet
@@ -99,6 +101,22 @@ def certify(
         violation /= np.where(penalty.factors > 0, penalty.factors, 1)
         shortfall = np.maximum(shortfall, violation.max(axis=(-2, -1)) / allowed)
     return Certificate(objective, gap, np.minimum(shortfall, noise), noise, subgradient)
+
+
+def certify_many(
+    at: Evaluation, penalty: ElasticNet, scaling: Scaling, null_value: float, limits: Limits
+) -> Certificate:
+    """A stack of models, a few at a time so that they stay in the cache. It has no subgradient."""
+    if at.w.size < 1 << 17:
+        return certify(at, penalty, scaling, null_value, limits)
+
+    def some(span: slice) -> tuple[Floats, ...]:
+        own = penalty.at(np.asarray(penalty.alpha)[span])
+        few = Evaluation(at.w[span], at.value[span], at.gradient[span], at.pearson[span])
+        return certify(few, own, scaling, null_value, limits)[:-1]
+
+    objective, gap, shortfall, noise = np.hstack(parallel.each(some, in_cache(at.w)))
+    return Certificate(objective, gap, shortfall, noise, np.empty(0))
 
 
 def is_certified(certificate: Certificate) -> Booleans:

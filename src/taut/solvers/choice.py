@@ -25,6 +25,7 @@ from taut.solvers.eigen import LEAN_ORDER
 from taut.solvers.first_order.paths import GradientPath
 from taut.solvers.lanczos import Lanczos
 from taut.solvers.refits import base_model
+from taut.solvers.side_by_side import SideBySide
 from taut.solvers.smooth_path import DirectPath, NewtonPath, Proposer, RotatedProposer
 from taut.solvers.spectral import ColumnSpectrum, RowSpectrum
 from taut.solvers.subsets.path import SubsetPath
@@ -214,6 +215,9 @@ class Job:
         if isinstance(objective, Quadratic):
             return partial(ColumnSpectrum, objective) if self.many_alphas else None
         assert isinstance(objective, RowObjective)
+        is_wide = self.by_kernel and 2 * self.matrix.shape[1] > 3 * self.matrix.shape[0]
+        if self.many_alphas and SideBySide.suits(objective) and not is_wide:
+            return partial(SideBySide, objective, self.penalty(objective), self.limits)
         may_ascend = not factored and self.loss.is_bounded and self._by_dual_ascent(objective)
         if self.by_kernel and objective.quadratic:
             return partial(RowSpectrum, objective)

@@ -53,6 +53,7 @@ class Newton:
         self._precise = False
         self._damping = Damping()
         self._last: Evaluation | None = None
+        self._past: deque[Evaluation] = deque(maxlen=_SECANTS)
 
     def solve(self, penalty: ElasticNet, w: Floats, limits: Limits) -> tuple[Iterate, int]:
         """The last iterate from `w`, and the number of steps."""
@@ -69,8 +70,10 @@ class Newton:
             error = np.linalg.norm(certificate.subgradient * objective.scaling.per_spread)
             return Iterate(at, certificate, float(error))
 
-        current = visit(w)
-        past: deque[Evaluation] = deque(maxlen=_SECANTS)
+        left_off, current = self._last, visit(w)
+        if current.at is not left_off:
+            self._past.clear()
+        past = self._past
         least_error, idle, slow = current.error, 0, 0
         for steps in range(limits.max_iter):
             at, certificate, _ = current

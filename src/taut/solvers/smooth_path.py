@@ -14,10 +14,11 @@ from taut.objectives.rows import RowObjective
 from taut.objectives.scaling import Scaling
 from taut.objectives.thinning import thinned
 from taut.penalties import ElasticNet
-from taut.solvers.base import Limits, Solutions, joined
-from taut.solvers.certificate import certify, is_certified
+from taut.solvers.base import Limits, PathSolver, Solutions, joined
+from taut.solvers.certificate import certify_many, is_certified
 from taut.solvers.newton import Newton
 from taut.solvers.projected_steps import ProjectedStep
+from taut.solvers.side_by_side import SideBySide
 from taut.solvers.smooth_steps import CholeskyStep, ConjugateGradientStep, PatientStep
 from taut.solvers.spectral import RowSpectrum, from_rows
 from taut.solvers.trail import Trail
@@ -127,7 +128,7 @@ class DirectPath:
                 yield Solutions(alphas[span], EVERY, W, unknown, unknown, unknown, will_do, steps)
                 continue
             at = objective.evaluate(W)
-            proof = certify(
+            proof = certify_many(
                 at, self._penalty.at(alphas[span]), objective.scaling, objective.null_value, limits
             )
             batch = Solutions(
@@ -172,7 +173,11 @@ class RotatedProposer:
             np.append(0, -matrix.origin), np.append(ones, lengths > 0), np.append(ones, lengths)
         )
         ridge = ElasticNet(1.0, 0.0, np.append(0.0, lengths > 0))
-        self._path = NewtonPath(RowObjective(whole.loss, data, scaling), ridge, memory)
+        rotated = RowObjective(whole.loss, data, scaling)
+        newton = NewtonPath(rotated, ridge, memory)
+        self._path: PathSolver = newton
+        if SideBySide.suits(rotated):
+            self._path = DirectPath(lambda: SideBySide(rotated, ridge, self._limits), newton, ridge)
 
     def propose(self, alphas: Floats) -> Floats:
         W = joined(list(self._path.solve(alphas, self._limits))).w

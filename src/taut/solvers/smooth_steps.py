@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import lapack
 
 from taut import parallel
 from taut.arrays import Floats
@@ -15,15 +15,15 @@ from taut.penalties import ElasticNet
 from taut.solvers.class_blocks import MOST_COLUMNS, ClassBlocks
 
 _MOST_PRODUCTS = 500
+# SciPy's factorisation copies less than NumPy's, but keeps other threads waiting.
+_BRIEF_ORDER = 400
 
 
 def hessian_precision(objective: Objective, coordinates: int, precise: bool) -> Any:
     """A Hessian that only proposes steps can be multiplied in single precision, where that pays."""
-    scaling = objective.scaling
-    units = scaling.spread[scaling.scale > 0] / scaling.scale[scaling.scale > 0]
-    in_range = units.min(initial=1) > 1e-6 and units.max(initial=1) < 1e9
-    single = in_range and not precise and objective.block_cost(coordinates) > 1e6
-    return np.float32 if single and not objective.quadratic else np.float64
+    if precise or objective.quadratic or objective.block_cost(coordinates) <= 1e6:
+        return np.float64
+    return np.float32 if objective.scaling.suits_single else np.float64
 
 
 def lifted(rows: Floats, dtype: Any) -> Floats:
@@ -45,13 +45,13 @@ class CholeskyStep:
         self._thin_at: Floats | float = np.inf
         self._coupled = 1 if objective.quadratic else len(objective.start)
         self._live = objective.scaling.live(self._coupled)
+        self._columns = self._live % objective.start.shape[1]
+        self._least = 1e-6 * objective.scaling.spread[self._columns] ** 2
         self._hessian: Floats | None = None
         self._alpha = np.inf
-
-    @property
-    def refresh_cost(self) -> float:
-        objective = self._objective
-        return 0.0 if objective.quadratic else 0.5 * objective.block_cost(len(self._live))
+        self.refresh_cost = (
+            0.0 if objective.quadratic else objective.block_cost(len(self._live)) / 2
+        )
 
     def covers(self, subgradient: Floats) -> bool:
         return self._hessian is not None
@@ -59,7 +59,9 @@ class CholeskyStep:
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
         if self._hessian is None or not self._objective.quadratic:
             # Near where they were last measured, the same few rows would say the same.
-            is_far = np.linalg.norm(at.w - self._thin_at) > 0.02 * np.linalg.norm(at.w)
+            is_far = self._thin and np.linalg.norm(at.w - self._thin_at) > 0.02 * np.linalg.norm(
+                at.w
+            )
             thin = self._thin if is_far and not precise else None
             source, self._thin_at = thin or self._objective, at.w
             dtype = hessian_precision(source, len(self._live), precise)
@@ -68,32 +70,42 @@ class CholeskyStep:
             self._alpha = np.inf
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
+        return w - self.solve(gradient + penalty.l2 * w, penalty)
+
+    def solve(self, slopes: Floats, penalty: ElasticNet) -> Floats:
+        """With the Hessian of loss and penalty, over any leading axes."""
         stretch = 1.7 if len(self._live) > 300 and self.refresh_cost else 1.0
         if not penalty.alpha <= self._alpha <= stretch * penalty.alpha:
             self._factorise(penalty)
-        slope = (gradient + penalty.l2 * w).reshape(len(w) // self._coupled, -1)
-        move = np.zeros_like(slope)
-        move[:, self._live] = cho_solve(
-            (self._upper, False), slope[:, self._live].T, check_finite=False
-        ).T
-        return w - move.reshape(w.shape)
+        flat = slopes.reshape(-1, self._coupled * slopes.shape[-1])
+        moves = np.zeros(flat.shape)
+        if len(self._live):
+            moves[:, self._live] = lapack.dpotrs(self._upper, flat.take(self._live, 1).T)[0].T
+        return moves.reshape(slopes.shape)
 
     def _factorise(self, penalty: ElasticNet) -> None:
         assert self._hessian is not None
-        ridge = np.tile(penalty.l2.ravel(), self._coupled)[self._live]
-        spread = np.tile(self._objective.scaling.spread, self._coupled)[self._live]
-        lift = np.maximum(self._hessian.diagonal(), 1e-6 * spread**2)
+        ridge = penalty.l2.take(self._columns)
+        lift = np.maximum(self._hessian.diagonal(), self._least)
         # Softmax intercepts, and dependent columns under a tiny alpha, leave it singular.
         for damping in (1e-14 if self._coupled == 1 else 1e-10, 1e-11, 1e-8, 1e-5, 1e-2, 10.0):
             system = self._hessian.copy()
             system.flat[:: len(system) + 1] += ridge + damping * lift
-            try:
-                self._upper = parallel.factorise(np.linalg.cholesky, system.T).T
-            except np.linalg.LinAlgError:
-                continue
-            self._alpha = float(penalty.alpha)
-            return
+            if (upper := upper_factor(system)) is not None:
+                self._upper, self._alpha = upper, float(penalty.alpha)
+                return
         raise FloatingPointError("The Hessian is not finite.")
+
+
+def upper_factor(system: Floats) -> Floats | None:
+    """Cholesky's, or None if there is none. `system` may be overwritten."""
+    if len(system) < _BRIEF_ORDER:
+        upper, failed = lapack.dpotrf(system.T, overwrite_a=True)
+        return None if failed or not np.isfinite(upper.trace()) else upper
+    try:
+        return np.asarray(parallel.factorise(np.linalg.cholesky, system.T).T)
+    except np.linalg.LinAlgError:
+        return None
 
 
 class ConjugateGradientStep:

@@ -12,7 +12,7 @@ from taut.objectives.quadratic import Quadratic
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import ActiveSet
 from taut.solvers.base import Limits, Solutions
-from taut.solvers.certificate import certify, is_certified, magnitude
+from taut.solvers.certificate import certify_many, is_certified, magnitude
 from taut.solvers.screening import Check
 from taut.solvers.working_set import working_set
 
@@ -59,7 +59,7 @@ class GramPath:
         )
         self._alpha = min(self._alpha, route[-1])
         at = objective.evaluate(W[wanted, None])
-        proof = certify(at, self._penalty.at(alphas), scaling, objective.null_value, limits)
+        proof = certify_many(at, self._penalty.at(alphas), scaling, objective.null_value, limits)
         yield Solutions(
             alphas,
             EVERY,
@@ -200,7 +200,7 @@ class WorkingSetPath:
             self._penalty.on(relevant).at(alphas),
             self.objective.scaling.on(relevant),
         )
-        proof = certify(narrow, penalty, scaling, self.objective.null_value, limits)
+        proof = certify_many(narrow, penalty, scaling, self.objective.null_value, limits)
         progress.note(gap=float(proof.gap.max()) / (self.objective.null_value or 1.0))
         batch = Solutions(
             alphas, columns, at.w, at.value, proof.objective, proof.gap, is_certified(proof), steps

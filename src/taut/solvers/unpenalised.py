@@ -46,7 +46,8 @@ class PseudoInverse:
         self._objective, self._hessian, self._coupled = objective, hessian, coupled
         self._live = objective.scaling.live(coupled)
         self._units = np.tile(objective.scaling.spread, coupled)[self._live]
-        block = (summed or hessian).block(self._live) / np.outer(self._units, self._units)
+        self.block = (summed or hessian).block(self._live)
+        block = self.block / np.outer(self._units, self._units)
         # Softmax is blind to adding the same to every class; curvature there keeps sums at zero.
         is_blind = coupled > 1 and objective.loss.exclusive
         self._pinning = block.diagonal().max(initial=0) * is_blind / coupled
@@ -127,6 +128,7 @@ class Unpenalised:
         self._damping = Damping()
         # The predictions of the last Hessian. While they move by under 1%, so do its weights.
         self._factored_at: Floats | float = np.inf
+        self._is_current = objective.quadratic
         size, rows = len(objective.scaling.live(self._coupled)), objective.data.count
         self._factored = bool(summed) or can_factor(size, self._coupled * rows, memory)
         self._dual = objective.quadratic and not self._factored and can_factor(rows, size, memory)
@@ -144,6 +146,11 @@ class Unpenalised:
     def condition(self) -> float:
         """Of the last Hessian, leaving out dependent directions; infinite if none was factored."""
         return float(self._inverse.condition) if self._inverse else np.inf
+
+    @property
+    def last_hessian(self) -> Floats | None:
+        """On the live columns, if it is that of every output at the solution, to six digits."""
+        return self._inverse.block if self._inverse and self._is_current else None
 
     def restart(self, alpha: float, w: Floats) -> None:
         self._w = w
@@ -189,6 +196,9 @@ class Unpenalised:
             else:
                 preconditioned, gap = True, np.inf
         self._w = at.w
+        if len(at.w) == 1 and not (objective.quadratic or objective.has_straights):
+            assert at.eta is not None
+            self._is_current = self._factored and np.abs(at.eta - self._factored_at).max() < 1e-6
         converged = resting or gap <= max(limits.tol / 100 * objective.null_value, 1e-24 * size**2)
         gap = min(gap, float(at.value))
         yield Solutions.single(0.0, at.w, at.value, at.value, gap, converged, steps)

@@ -7,17 +7,15 @@ column-major order, so that all that is known of a coefficient shares a cache li
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from taut.arrays import Floats, Integers
-from taut.compiled import kernel, prefetch, specialised
+from taut.compiled import Callback, call, kernel, prefetch, specialised
 
 Places: TypeAlias = NDArray[np.uint32] | None
-Slope: TypeAlias = Callable[[float, float, float], float]
 
 # The fields that all lanes share: a column's step, and the rows between two that touch it.
 RATE, GAP, SHARED = 0, 1, 2
@@ -174,7 +172,7 @@ def _add_offsets(rows: RowBlock, visit: int, eta: Floats) -> None:
 
 
 @specialised
-def _slopes(rows: RowBlock, slope: Slope, visit: int, eta: Floats) -> None:
+def _slopes(rows: RowBlock, slope: Callback, visit: int, eta: Floats) -> None:
     """Replace one row's outputs by its loss's gradient in them."""
     if rows.exclusive:
         top, total = -np.inf, 0.0
@@ -186,7 +184,7 @@ def _slopes(rows: RowBlock, slope: Slope, visit: int, eta: Floats) -> None:
         for k in range(len(eta)):
             eta[k] /= total
     for k in range(len(eta)):
-        eta[k] = slope(rows.targets[visit, k], eta[k], rows.parameters[k])
+        eta[k] = call(slope, rows.targets[visit, k], eta[k], rows.parameters[k])
 
 
 @specialised
@@ -203,7 +201,7 @@ def _settle(table: Floats, field: Any, paid: Any, owed: float, size: float) -> N
 def textbook_epoch(
     rows: RowBlock,
     positions: Places,
-    slope: Slope,
+    slope: Callback,
     table: Floats,
     lanes: LaneTerms,
     scratch: RowScratch,
@@ -321,13 +319,13 @@ def _predict(
 def adaptive_epoch(
     rows: RowBlock,
     positions: Places,
-    slope: Slope,
+    slope: Callback,
     table: Floats,
     lanes: LaneTerms,
     scratch: RowScratch,
     columns: Places,
     held: Floats,
-    curves: Slope,
+    curves: Callback,
     recency: float,
 ) -> None:
     """Steps with a rate for each column, and a running average that favours recent iterates.
@@ -363,7 +361,7 @@ def adaptive_epoch(
                 _add_offsets(rows, visit, eta)
                 curvature = 0.0
                 for k in range(outputs):
-                    curvature = max(curvature, curves(rows.targets[visit, k], eta[k], 0.0))
+                    curvature = max(curvature, call(curves, rows.targets[visit, k], eta[k], 0.0))
                 _slopes(rows, slope, visit, eta)
                 if lanes.anchor:
                     _add_offsets(rows, visit, held)

@@ -1,0 +1,106 @@
+"""Ridge at neighbouring alphas in one array, where a Newton step costs little but its Python.
+
+Each model has its own nonlinear conjugate gradients. The middle one's Hessian preconditions all.
+"""
+
+import numpy as np
+
+from taut import parallel
+from taut.arrays import Floats
+from taut.objectives.base import Evaluation
+from taut.objectives.rows import RowObjective
+from taut.penalties import ElasticNet
+from taut.solvers.base import Limits
+from taut.solvers.smooth_steps import CholeskyStep
+
+# The least alpha of a stack over its largest.
+_SPAN = 0.3
+_MOST_STEPS, _STEPS_PER_HESSIAN = 60, 12
+
+
+class SideBySide:
+    name = "Newton, cholesky"
+
+    @staticmethod
+    def suits(objective: RowObjective) -> bool:
+        data, width = objective.data, objective.start.shape[1]
+        if objective.quadratic or objective.has_straights or data.is_sharded:
+            return False
+        return objective.start.size <= 500 and bool(data.targets.size * (1000 + width) <= 4e6)
+
+    def __init__(self, objective: RowObjective, penalty: ElasticNet, limits: Limits) -> None:
+        self._objective, self._penalty, self._stepper = objective, penalty, CholeskyStep(objective)
+        self._goal = limits.tol / 200 * objective.null_value
+        self._steps = min(limits.max_iter, _MOST_STEPS)
+        rows = self._rows = objective.data.weighted_rows
+        self._Z = objective.written_out(rows, np.arange(objective.start.shape[1]))
+        # The last model, and its change with log alpha over some span of that.
+        self._alpha, self._w = np.inf, objective.start
+        self._rate, self._span = np.zeros_like(self._w), 0.0
+
+    def propose(self, alphas: Floats) -> Floats:
+        W, done = np.empty((len(alphas), *self._w.shape)), 0
+        while done < len(alphas):
+            some = alphas[done:][alphas[done:] >= _SPAN * alphas[done]][:16]
+            ahead = np.minimum(np.log(self._alpha / some), 3 * self._span)
+            models = W[done : done + len(some)]
+            models[:] = self._w + ahead[:, None, None] * self._rate
+            self._descend(models, self._penalty.at(some))
+            middle, done = (len(some) - 1) // 2, done + len(some)
+            alpha, w = (some[middle], models[middle]) if len(some) > 2 else (self._alpha, self._w)
+            self._alpha, self._w, self._span = some[-1], models[-1], np.log(alpha / some[-1])
+            self._rate = (self._w - w) / (self._span or np.inf)
+            self._span = min(self._span, 1.0)
+        return W
+
+    def _descend(self, W: Floats, penalty: ElasticNet) -> None:
+        """In place."""
+        data, loss, Z, l2 = self._objective.data, self._objective.loss, self._Z, penalty.l2
+        y, weights = data.targets[:, self._rows], data.weights[self._rows]
+        eta = data.with_offset(_times(W, Z.T), self._rows)
+        least, lengths = np.full(len(W), np.inf), np.zeros((len(W), 1, 1))
+        direction, change = np.zeros_like(W), np.zeros_like(eta)
+        for step in range(self._steps):
+            parallel.stop_if_cancelled()
+            values, slopes, _ = loss.terms(y, eta)
+            values = values @ weights + penalty.value(W)
+            if (has_risen := ~(values <= least + 1e-3 * self._goal)).any():
+                lengths *= has_risen[:, None, None] / 2
+                W -= lengths * direction
+                eta -= lengths * change
+                continue
+            least, gradient = values, _times(slopes * weights, Z) + l2 * W
+            # About the certificate's gap, in which the intercepts count at first order.
+            gaps = penalty.conjugate(gradient) + 4 * np.abs(gradient[..., 0]).sum(axis=-1)
+            if not gaps.max() > self._goal:
+                return
+            if step % _STEPS_PER_HESSIAN == 0:
+                middle = self._refresh(W, eta, penalty)
+                earlier, size = gradient, np.full_like(lengths, np.inf)
+            scaled = self._stepper.solve(gradient, middle)
+            direction = (
+                np.maximum(_inner(scaled, gradient - earlier) / size, 0) * direction - scaled
+            )
+            earlier, size = gradient, _inner(scaled, gradient) + 1e-300
+
+            change, (diagonal, coupling) = _times(direction, Z.T), loss.hessian(y, eta)
+            own = change if coupling is None else change - (coupling * change).sum(1, keepdims=True)
+            curved = _inner(diagonal * weights * own, change) + _inner(l2 * direction, direction)
+            lengths = -_inner(gradient, direction) / (curved + 1e-300)
+            W += lengths * direction
+            eta += lengths * change
+
+    def _refresh(self, W: Floats, eta: Floats, penalty: ElasticNet) -> ElasticNet:
+        middle, every = len(W) // 2, np.zeros(self._objective.data.targets.shape)
+        every[:, self._rows], unused = eta[middle], np.empty(0)
+        own = penalty.at(float(np.asarray(penalty.alpha)[middle]))
+        self._stepper.refresh(Evaluation(W[middle], unused, unused, unused, every), own, False)
+        return own
+
+
+def _times(stack: Floats, matrix: Floats) -> Floats:
+    return np.asarray(np.dot(stack.reshape(-1, len(matrix)), matrix)).reshape(*stack.shape[:2], -1)
+
+
+def _inner(left: Floats, right: Floats) -> Floats:
+    return np.asarray(np.einsum("akp,akp->a", left, right))[:, None, None]
