@@ -11,7 +11,7 @@ from scipy import sparse, special
 from taut import losses, parallel
 from taut.arrays import EVERY
 from taut.compiled import callback
-from taut.matrices import as_matrix, dense_kernels, products, vectors
+from taut.matrices import as_matrix, dense_kernels, products, sparse_grams, vectors
 from taut.matrices import dense as dense_matrix
 from taut.matrices.extract import Extract
 from taut.objectives import sums
@@ -329,7 +329,7 @@ def test_a_pass_in_one_read_is_that_of_two_products(kind, rows, dtype, monkeypat
 
 def test_a_sparse_gram_matrix_longer_than_one_buffer():
     X = sparse.random_array((300, 1000), density=0.1, rng=0, format="csr")
-    whole = vectors.compressed_gram(X, np.ones(300))
+    whole = sparse_grams.compressed_gram(X, np.ones(300))
     assert whole.nnz > 1 << 19
     assert_allclose(whole[1:, 1:].toarray(), (X.T @ X).toarray())
 
@@ -341,12 +341,12 @@ def test_the_threaded_transpose_and_gram_matrix_equal_scipys(threads, monkeypatc
     weights, rows = np.arange(50.0), vectors.compressed(X)
     with parallel.threads(threads):
         by_column = vectors.by_column(X)
-        gram = vectors.gram(by_column[:, 7:30], rows, weights, 7)
-        whole = vectors.compressed_gram(X, weights)
+        gram = sparse_grams.gram(by_column[:, 7:30], rows, weights, 7)
+        whole = sparse_grams.compressed_gram(X, weights)
     design = np.column_stack([np.ones(50), X.toarray()])
     assert_allclose(whole.toarray(), design.T * weights @ design)
     assert whole.nnz <= np.count_nonzero(design.T @ design) + 80
     assert by_column.has_canonical_format
     assert (by_column != X).nnz == 0
     assert_allclose(gram, ((X.T * weights) @ X).toarray()[7:30, :30])
-    assert_allclose(vectors.narrow_gram(rows, weights, 40), ((X.T * weights) @ X).toarray())
+    assert_allclose(sparse_grams.narrow_gram(rows, weights, 40), ((X.T * weights) @ X).toarray())

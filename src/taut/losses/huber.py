@@ -28,11 +28,12 @@ class Huber(Loss):
         residual, reach = eta - y, self.parameters(len(y))[:, None]
         slope = np.clip(residual, -reach, reach)
         value = np.einsum("...kn,...kn->...n", slope, residual - slope / 2)
-        return Terms(value, slope, np.where((slope != residual).any(axis=-2), _NO_BOUND, value))
+        # Arithmetic is several times faster than a choice that cannot be foreseen.
+        return Terms(value, slope, value + _NO_BOUND * (slope != residual).any(axis=-2))
 
     def hessian(self, y: Floats, eta: Floats) -> RowHessian:
         sizes = np.abs(eta - y) / self.parameters(len(y))[:, None]
-        return RowHessian(np.where(sizes <= 1, 1.0, self.damping / np.maximum(sizes, 1)))
+        return RowHessian(np.maximum(sizes <= 1, self.damping / np.maximum(sizes, 1)))
 
     def damped(self, damping: float) -> "Huber":
         return replace(self, damping=damping)

@@ -21,8 +21,6 @@ from taut.matrices.products import times
 if TYPE_CHECKING:
     from taut.matrices.dense_kernels import Slopes
 
-# For more vectors than this, BLAS repays a conversion.
-_FEW = 8
 # Over this many entries, a search's passes soon repay loading the kernels.
 _WORTH_LOADING = 1 << 21
 
@@ -80,10 +78,10 @@ class Dense:
         return row_blocks(self, threads, max(BLOCK_ENTRIES // max(self.shape[1], 1), 512))
 
     def matmul(self, W: Floats, rows: slice) -> Floats:
-        if self._fit_for_blas:
-            product: Floats = times(W, self._array[rows].T)
-        elif self.is_compiled and len(W) <= _FEW:
-            product = _kernels().matmul(self._array[rows], W)
+        if self._by_kernel(len(W)):
+            product: Floats = _kernels().matmul(self._array[rows], W)
+        elif self._fit_for_blas:
+            product = times(W, self._array[rows].T)
         else:
             return np.asarray(
                 sum(times(W[:, columns], chunk.T) for columns, chunk in self._chunks(rows))
@@ -91,13 +89,18 @@ class Dense:
         return product - (W @ self.origin)[:, None] if self._shifted else product
 
     def rmatmul(self, R: Floats, rows: slice) -> Floats:
-        if self._fit_for_blas:
-            product: Floats = times(R, self._array[rows])
-        elif self.is_compiled and len(R) <= _FEW:
-            product = _kernels().rmatmul(self._array[rows], R)
+        if self._by_kernel(len(R)):
+            product: Floats = _kernels().rmatmul(self._array[rows], R)
+        elif self._fit_for_blas:
+            product = times(R, self._array[rows])
         else:
             return np.hstack([times(R, chunk) for _, chunk in self._chunks(rows)])
         return product - np.outer(R.sum(axis=1), self.origin) if self._shifted else product
+
+    def _by_kernel(self, vectors: int) -> bool:
+        """BLAS copies X for two vectors or more, which only many repay."""
+        fewest, most = (2, 6) if self._fit_for_blas else (1, 8)
+        return self.is_compiled and fewest <= vectors <= most
 
     def squares(self, R: Floats, rows: slice) -> Floats:
         chunks = (chunk for _, chunk in self._chunks(rows))

@@ -61,10 +61,9 @@ class Extract:
             self.is_sparse |= not dense.all()
 
         slots = np.where(dense, self._slots_used + np.cumsum(dense) - 1, -1)
-        pool, used, needed = old.dense, self._slots_used, self._slots_used + int(dense.sum())
-        if needed > len(pool):
-            pool = aligned(max(2 * needed, self._pool_hint()), rows, pool.dtype)
-            pool[:used] = old.dense[:used]
+        used, needed = self._slots_used, self._slots_used + int(dense.sum())
+        every = 0 if self._source.is_sparse else min(self._source.shape[1] + 1, (1 << 28) // rows)
+        pool = vectors.with_room(old.dense, used, needed, every)
         target = pool[used:needed, :rows]
         if self._source.is_sparse:
             target[:] = (piece[:, dense].T.toarray() - shift[dense, None]) * scale[dense, None]
@@ -88,12 +87,6 @@ class Extract:
         self.shape = (rows, len(slots) - 1)
         self.origin = np.zeros(self.shape[1])
         return dense
-
-    def _pool_hint(self) -> int:
-        """Room for every column of a dense source: pages cost nothing until they are written."""
-        if self._source.is_sparse:
-            return 0
-        return min(self._source.shape[1] + 1, (1 << 28) // self.shape[0])
 
     @property
     def stored(self) -> int:

@@ -190,77 +190,6 @@ def scatter(
         out[targets[rest] - target] += values[rest] * v[sources[rest] - source]
 
 
-@inlined
-def _fetch_rows(columns: Vectors, at: Any, rows: Vectors, weights: Floats) -> None:
-    """Ask for the rows that the entries of `columns` after `at` lie in."""
-    final = np.uint64(len(columns.positions) - 1)
-    far = columns.positions[min(at + np.uint64(16), final)]
-    prefetch(rows.starts, far)
-    prefetch(weights, far)
-    near = rows.starts[columns.positions[min(at + np.uint64(8), final)]]
-    prefetch(rows.positions, near)
-    prefetch(rows.values, near)
-
-
-@kernel
-def sparse_gram(columns: Vectors, rows: Vectors, weights: Floats, first: int, out: Floats) -> None:
-    """`out[j] += sum(weights[i] * columns[j][i] * rows[i])`, as far as position `first + j`."""
-    for j in range(len(out)):
-        v, last = out[j], np.uint64(first + j)
-        for at in range(np.uint64(columns.starts[j]), np.uint64(columns.stops[j])):
-            _fetch_rows(columns, at, rows, weights)
-            i = columns.positions[at]
-            multiple = weights[i] * columns.values[at]
-            for beside in range(np.uint64(rows.starts[i]), np.uint64(rows.stops[i])):
-                if rows.positions[beside] > last:
-                    break
-                v[rows.positions[beside]] += multiple * rows.values[beside]
-
-
-@kernel
-def compressed_gram(
-    columns: Vectors, rows: Vectors, weights: Floats, v: Floats, met: Integers, out: Vectors
-) -> int:
-    """The same in full, as sparse vectors with a one before each of `rows`. Returns how many fit.
-
-    `v` and `met` have a zero for each position.
-    """
-    end = 0
-    for j in range(len(columns.slots)):
-        start, total = end, 0.0
-        if start + len(v) + 2 > len(out.values):
-            return j
-        end += 1
-        for at in range(np.uint64(columns.starts[j]), np.uint64(columns.stops[j])):
-            _fetch_rows(columns, at, rows, weights)
-            i = columns.positions[at]
-            multiple = weights[i] * columns.values[at]
-            total += multiple
-            for beside in range(np.uint64(rows.starts[i]), np.uint64(rows.stops[i])):
-                k = rows.positions[beside]
-                v[k] += multiple * rows.values[beside]
-                # It is kept only if it is new, with no branch to foresee.
-                out.positions[np.uint64(end)] = k + 1
-                end += met[k] != j + 1
-                met[k] = j + 1
-        out.positions[start], out.values[start], out.stops[j] = 0, total, end
-        for place in range(np.uint64(start + 1), np.uint64(end)):
-            column = np.uint64(out.positions[place] - 1)
-            out.values[place], v[column] = v[column], 0.0
-    return len(columns.slots)
-
-
-@kernel
-def row_gram(rows: Vectors, weights: Floats, out: Floats) -> None:
-    """The same lower triangle a row at a time, for an `out` that stays in the cache."""
-    for i in range(len(weights)):
-        start = np.uint64(rows.starts[i])
-        for at in range(start, np.uint64(rows.stops[i])):
-            v, multiple = out[rows.positions[at]], weights[i] * rows.values[at]
-            for beside in range(start, at + np.uint64(1)):
-                v[rows.positions[beside]] += multiple * rows.values[beside]
-
-
 @kernel
 def square_dots(vectors: Vectors, V: Floats, out: Floats) -> None:
     """`out[k, j] = x_j**2 . V[k]`"""
@@ -351,6 +280,17 @@ def transpose(vectors: Vectors, first: int, ends: Integers, into: Vectors) -> No
             end = np.uint64(ends[vectors.positions[at]])
             into.positions[end], into.values[end] = first + j, vectors.values[at]
             ends[vectors.positions[at]] += 1
+
+
+@kernel
+def append(vectors: Vectors, into: Vectors) -> None:
+    """Copy each sparse vector's entries to where one of `into` stops."""
+    for j in range(len(vectors.slots)):
+        end = np.uint64(into.stops[j])
+        for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+            into.positions[end], into.values[end] = vectors.positions[at], vectors.values[at]
+            end += np.uint64(1)
+        into.stops[j] = end
 
 
 @kernel

@@ -17,18 +17,19 @@ _LOADING_NUMBA = 2e7
 
 def gram_cost(matrix: Matrix, columns: int) -> float:
     """Of a Gram matrix on `columns` columns, and of its Cholesky factor."""
-    return _cost(matrix, columns, matrix.shape[0])
+    return square_cost(columns, matrix.shape[0], matrix.stored, matrix.shape)
 
 
 def kernel_cost(matrix: Matrix) -> float:
     """The same for the rows."""
-    return _cost(matrix, *matrix.shape)
+    return square_cost(*matrix.shape, matrix.stored, matrix.shape)
 
 
-def _cost(matrix: Matrix, order: int, length: int) -> float:
-    fullness = matrix.stored / max(matrix.shape[0] * matrix.shape[1], 1)
+def square_cost(order: int, length: int, stored: int, shape: tuple[int, int]) -> float:
+    """The same for `order` vectors of this `length`, from a matrix with `stored` entries."""
+    fullness = stored / max(shape[0] * shape[1], 1)
     per_term = min(_DENSE_TERM, _SPARSE_TERM * fullness**2)
-    return order**2 * (length * per_term + 0.006 * order + 4) + matrix.stored / 2
+    return order**2 * (length * per_term + 0.006 * order + 4) + stored / 2
 
 
 def dense(piece: Array2D) -> NDArray[Any]:
@@ -62,13 +63,13 @@ def gram(
         return np.asarray(
             sum(_dense_gram(dense(by_row[c]), weights[c], known, dtype) for c in chunks)
         )
-    from taut.matrices import vectors
+    from taut.matrices import sparse_grams, vectors
 
     by_row = by_row if by_row.has_sorted_indices else by_row.sorted_indices()
     if not known and columns <= 400:
-        return vectors.narrow_gram(vectors.compressed(by_row), weights, columns)
+        return sparse_grams.narrow_gram(vectors.compressed(by_row), weights, columns)
     left = sparse.csc_array(piece)[:, known:]
-    return vectors.gram(left, vectors.compressed(by_row), weights, known)
+    return sparse_grams.gram(left, vectors.compressed(by_row), weights, known)
 
 
 def add_lower_kernel(kernel: Floats, piece: Array2D) -> None:

@@ -1,7 +1,6 @@
 """Array-level calls on stored vectors."""
 
 from collections.abc import Callable
-from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +28,16 @@ def aligned(count: int, length: int, dtype: Any) -> NDArray[Any]:
     memory = np.empty(count * width + per_line, dtype)
     skipped = -memory.ctypes.data % 64 // memory.itemsize
     return memory[skipped : skipped + count * width].reshape(count, width)
+
+
+def with_room(pool: NDArray[Any], used: int, needed: int, ample: int = 0) -> NDArray[Any]:
+    """An `aligned` pool for `needed` vectors, which starts with those that are `used`."""
+    if needed <= len(pool):
+        return pool
+    # Pages cost nothing until they are written.
+    larger = aligned(max(2 * needed, ample), pool.shape[1], pool.dtype)
+    larger[:used] = pool[:used]
+    return larger
 
 
 def compressed(array: Array2D) -> Vectors:
@@ -155,62 +164,3 @@ def moments(vectors: Vectors, weights: Floats, length: int) -> Floats:
     if has_others:
         out += others.T
     return out
-
-
-def gram(left: Array2D, rows: Vectors, weights: Floats, known: int) -> Floats:
-    """Rows `known:` of the Gram matrix of `rows`, as far as their CSC columns `left` go."""
-    columns, count = compressed(left), left.shape[1]
-    out, weights = np.zeros((count, known + count)), np.require(weights, requirements=["C", "W"])
-
-    def fill(spans: list[slice]) -> None:
-        for span in spans:
-            kernels.sparse_gram(some(columns, span), rows, weights, known + span.start, out[span])
-
-    # Dealt in turn, since later rows of a triangle are longer.
-    spans = cut(count, 8 * parallel.count())
-    parallel.each(fill, [spans[i :: parallel.count()] for i in range(parallel.count())])
-    _mirror(out[:, known:])
-    return out
-
-
-def narrow_gram(rows: Vectors, weights: Floats, width: int) -> Floats:
-    out = np.zeros((width, width))
-    kernels.row_gram(rows, np.require(weights, requirements=["C", "W"]), out)
-    _mirror(out)
-    return out
-
-
-def _mirror(square: Floats) -> None:
-    """Fill the zeros above the diagonal from below it."""
-    square += np.tril(square, -1).T
-
-
-def compressed_gram(csr: Array2D, weights: Floats) -> Array2D:
-    """The weighted Gram matrix of `[1, csr]`, in CSR."""
-    rows, columns, width = compressed(csr), compressed(by_column(csr)), csr.shape[1]
-    weights = np.require(weights, requirements=["C", "W"])
-
-    def pieces(span: tuple[int, int]) -> list[tuple[NDArray[Any], ...]]:
-        (start, stop), room = span, max(4 * width, 1 << 19)
-        made: list[tuple[NDArray[Any], ...]] = []
-        while start < stop:
-            left, stops = some(columns, slice(start, stop)), np.empty(stop - start, np.intp)
-            out = left._replace(
-                stops=stops, positions=np.empty(room, np.uint32), values=np.empty(room)
-            )
-            done = kernels.compressed_gram(
-                left, rows, weights, np.zeros(width), np.zeros(width, np.intp), out
-            )
-            start, end = start + done, stops[done - 1]
-            made.append((out.values[:end], out.positions[:end], np.diff(stops[:done], prepend=0)))
-        return made
-
-    # Threads share out the product's rows: sparse matrices are as slow to add as to make.
-    shares = np.linspace(0, csr.nnz, parallel.count() + 1)[1:-1]
-    spans = list(pairwise([0, *np.searchsorted(columns.starts, shares), width]))
-    sums = np.append(weights.sum(), combine(rows, weights[None], width))
-    first = sums, np.arange(width + 1, dtype=np.uint32), [0, width + 1]
-    every = chain([first], *parallel.each(pieces, spans))
-    values, positions, lengths = map(np.concatenate, zip(*every, strict=True))
-    edges = lengths.cumsum(dtype=np.int32 if len(values) < 2**31 else np.intp)
-    return sparse.csr_array((values, positions.view(np.int32), edges), (width + 1, width + 1))

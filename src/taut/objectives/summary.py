@@ -86,7 +86,7 @@ def _squares(data: Data) -> Floats:
 
 
 def _sparse_sums(data: Data) -> tuple[Array2D, Floats, Floats]:
-    from taut.matrices import vectors
+    from taut.matrices import sparse_grams
 
     kept = data.weighted_rows
     rows = kept if len(kept) < len(data.weights) else EVERY
@@ -94,7 +94,7 @@ def _sparse_sums(data: Data) -> tuple[Array2D, Floats, Floats]:
     data.tally.passes.append(len(kept) / len(data.weights))
     weighted = weights * data.targets[:, rows]
     cross = np.column_stack([weighted.sum(axis=1), weighted @ piece])
-    return vectors.compressed_gram(piece, weights), cross, _squares(data)
+    return sparse_grams.compressed_gram(piece, weights), cross, _squares(data)
 
 
 def _in_one_square(data: Data) -> tuple[Array2D, Floats, Floats]:

@@ -13,7 +13,9 @@ from taut.solvers.certificate import ROUNDING
 _DAMPING = 1e-12
 
 
-def with_room(factor: Floats, order: Integers, count: int, size: int) -> tuple[Floats, Integers]:
+def factor_with_room(
+    factor: Floats, order: Integers, count: int, size: int
+) -> tuple[Floats, Integers]:
     """A packed factor of `count` coordinates and their order, with room for `size`."""
     if len(order) >= size:
         return factor, order
@@ -41,7 +43,9 @@ class ActiveSet:
     def grow(self, hessian: Floats, spread: Floats) -> None:
         """Take on new coordinates, at zero."""
         size = len(spread)
-        self._factor, self._order = with_room(self._factor, self._order, self._state[0], size)
+        self._factor, self._order = factor_with_room(
+            self._factor, self._order, self._state[0], size
+        )
         self.hessian, self._spread = hessian, spread
         self.w = np.append(self.w, np.zeros(size - len(self.w)))
         self._scratch, self._terms = np.empty((7, size)), np.empty((6, size))

@@ -18,6 +18,10 @@ from taut.arrays import Floats, Integers
 from taut.compiled import Callback, call, inlined, kernel, prefetch
 
 RUNNING, SOLVED = 0, 1
+# In `Rows.work`: eta less the offset, weighted slopes and curvatures, and the first of four more.
+ETA, SLOPES, CURVATURES, SPARE = range(4)
+# In `Factor.state`: the active coordinates, a step's multiple, and the evaluations lost to age.
+COUNT, STRIDE, WASTE = range(3)
 Array: TypeAlias = NDArray[Any]
 
 
@@ -124,23 +128,52 @@ def _drop(L: Floats, order: Integers, y: Floats, turns: Floats, gone: int, count
         order[i] = order[i + 1]
 
 
+@inlined
+def _forward(L: Floats, y: Floats, count: int) -> None:
+    """`y = L^-1 y`. Four rows at a time share their reads of `y`, and arrive sooner from memory."""
+    first = 0
+    while first < count and y[first] == 0:
+        first += 1
+    for i in range(first, count, 4):
+        last = min(i + 3, count - 1)
+        a, b = _row(L, i)[first:], _row(L, min(i + 1, last))[first:]
+        c, d = _row(L, min(i + 2, last))[first:], _row(L, last)[first:]
+        sums = _four_dots(a, b, c, d, y[first:i])
+        for k in range(i, last + 1):
+            row, rest = _row(L, k), y[k] - sums[k - i]
+            for j in range(i, k):
+                rest -= row[j] * y[j]
+            y[k] = rest / row[k]
+
+
+@inlined
+def _backward(L: Floats, x: Floats, count: int) -> None:
+    """`x = L'^-1 x`, likewise."""
+    for stop in range(count, 0, -4):
+        i = max(stop - 4, 0)
+        for k in range(stop - 1, i - 1, -1):
+            row = _row(L, k)
+            x[k] /= row[k]
+            for j in range(i, k):
+                x[j] -= x[k] * row[j]
+        if i:
+            a, b, c, d = _row(L, i), _row(L, i + 1), _row(L, i + 2), _row(L, i + 3)
+            xa, xb, xc, xd = x[i], x[i + 1], x[i + 2], x[i + 3]
+            for j in range(i):
+                x[j] -= xa * a[j] + xb * b[j] + xc * c[j] + xd * d[j]
+
+
 @kernel
 def _solve_on_signs(
     L: Floats, order: Integers, count: int, w: Floats, signs: Floats, scratch: Floats
 ) -> int:
     """Move towards `(L L')^-1 scratch[0]`, dropping what reaches zero. Returns the new count."""
     y, move = scratch[0], scratch[1]
-    first = 0
-    while first < count and y[first] == 0:
-        first += 1
-    for i in range(first, count):
-        y[i] = (y[i] - _dot(_row(L, i)[first:], y[first:], i - first)) / _row(L, i)[i]
+    _forward(L, y, count)
     while True:
         for i in range(count):
             move[i] = y[i]
-        for i in range(count - 1, -1, -1):
-            move[i] /= _row(L, i)[i]
-            _subtract(move, move[i], _row(L, i), i)
+        _backward(L, move, count)
         length, blocking = 1.0, -1
         for i in range(count):
             if signs[order[i]] * (w[order[i]] + length * move[i]) < 0:
@@ -258,11 +291,7 @@ def follow_path(
 
 
 class Rows(NamedTuple):
-    """The data of `follow_chords`. `columns` and `work` are padded, and in single precision.
-
-    `work` has a row for eta less the offset, for weighted slopes, for weighted curvatures, and
-    four to spare.
-    """
+    """The data of `follow_chords`. `columns` and `work` are padded, and in single precision."""
 
     columns: Array
     y: Floats
@@ -273,15 +302,21 @@ class Rows(NamedTuple):
 
 
 class Factor(NamedTuple):
-    """`state` is the count of active coordinates, the stride, and the evaluations lost to age.
-
-    After seven rows for a step, `scratch` has `l1`, `l2`, `extra`, and the last model and gradient.
-    """
+    """The factor, with a step's `scratch`, its strengths, and the model and gradient before it."""
 
     L: Floats
     order: Integers
     state: Floats
     scratch: Floats
+    l1: Floats
+    l2: Floats
+    extra: Floats
+    before: Floats
+    earlier: Floats
+
+    @classmethod
+    def of(cls, L: Floats, order: Integers, state: Floats, size: int) -> "Factor":
+        return cls(L, order, state, np.zeros((7, size)), *np.zeros((5, size)))
 
 
 @kernel
@@ -294,7 +329,7 @@ def _gradient(rows: Rows, slope: Callback, w: Floats, active: Integers, gradient
     # The intercept's rounding would be the same in every row, and so would not average out.
     intercept, w[0], total = w[0], 0.0, 0.0
     for start in range(0, length, span):
-        eta, slopes = rows.work[0, start : min(start + span, length)], rows.work[1]
+        eta, slopes = rows.work[ETA, start : min(start + span, length)], rows.work[SLOPES]
         slopes = slopes[: len(eta)]
         for i in range(len(eta)):
             eta[i] = 0
@@ -329,7 +364,7 @@ def _gradient(rows: Rows, slope: Callback, w: Floats, active: Integers, gradient
 @kernel
 def _fill(rows: Rows, L: Floats, order: Integers, old: int, count: int) -> None:
     """Write rows `old:count` of the Hessian into `L`, by tiles of four by four."""
-    X, curvatures, weighted = rows.columns, rows.work[2, : len(rows.y)], rows.work[3:]
+    X, curvatures, weighted = rows.columns, rows.work[CURVATURES, : len(rows.y)], rows.work[SPARE:]
     for at in range(old * (old + 1) // 2, count * (count + 1) // 2):
         L[at] = 0.0
     for start in range(0, len(curvatures), 2048):
@@ -361,9 +396,8 @@ def _fill(rows: Rows, L: Floats, order: Integers, old: int, count: int) -> None:
 @inlined
 def _step(rows: Rows, factor: Factor, w: Floats, gradient: Floats, kept: int) -> None:
     """Settle who is active, make the factor anew past its first `kept` rows, and move `w`."""
-    L, order, state, scratch = factor
-    pull, signs, urge, l1, l2 = scratch[4], scratch[5], scratch[6], scratch[7], scratch[8]
-    count, extra = int(state[0]), scratch[9]
+    L, order, state, scratch, l1, l2, extra, _, _ = factor
+    pull, signs, urge, count = scratch[4], scratch[5], scratch[6], int(state[COUNT])
     for j in range(len(w)):
         signs[j] = np.sign(w[j] if w[j] != 0 else -gradient[j])
         pull[j] = -gradient[j] - l2[j] * w[j] - l1[j] * signs[j]
@@ -373,7 +407,7 @@ def _step(rows: Rows, factor: Factor, w: Floats, gradient: Floats, kept: int) ->
     for i in range(count - 1, -1, -1):
         j = order[i]
         if urge[j] > 0:
-            noise += pull[j] ** 2 / state[0]
+            noise += pull[j] ** 2 / state[COUNT]
         else:
             if i < kept:
                 _drop(L, order, scratch[0], scratch[2:], i, kept)
@@ -397,14 +431,14 @@ def _step(rows: Rows, factor: Factor, w: Floats, gradient: Floats, kept: int) ->
         extra[order[i]] = l2[order[i]] + 3e-6 * _row(L, i)[i] + 1e-30
     _extend(L, extra, order, kept, count)
     for i in range(count):
-        scratch[0, i] = state[1] * pull[order[i]]
-    state[0] = _solve_on_signs(L, order, count, w, signs, scratch)
+        scratch[0, i] = state[STRIDE] * pull[order[i]]
+    state[COUNT] = _solve_on_signs(L, order, count, w, signs, scratch)
 
 
 @inlined
-def _shortfall(w: Floats, gradient: Floats, scratch: Floats, units: Floats, goal: Floats) -> float:
+def _shortfall(w: Floats, gradient: Floats, factor: Factor, units: Floats, goal: Floats) -> float:
     """About what a certificate will find. `goal` is alpha, the gap, the violation, a distance."""
-    l1, l2 = scratch[7], scratch[8]
+    l1, l2 = factor.l1, factor.l2
     gap = worst = beyond = penalty = 0.0
     for j in range(len(w)):
         pull = gradient[j] + l2[j] * w[j]
@@ -423,9 +457,9 @@ def _shortfall(w: Floats, gradient: Floats, scratch: Floats, units: Floats, goal
 
 
 @inlined
-def _overshoot(w: Floats, gradient: Floats, scratch: Floats) -> float:
+def _overshoot(w: Floats, gradient: Floats, factor: Factor) -> float:
     """The last step over the best one along its line, from the gradients at its two ends."""
-    l1, l2, before, earlier = scratch[7], scratch[8], scratch[10], scratch[11]
+    l1, l2, before, earlier = factor.l1, factor.l2, factor.before, factor.earlier
     promised = curved = 0.0
     for j in range(len(w)):
         move = w[j] - before[j]
@@ -451,11 +485,11 @@ def follow_chords(
     A model's `terms` are its goal, then the weights that extrapolate it; `steps` come as limits.
     `strengths` are each column's L1 and L2 at an alpha of one, and its unit of violation.
     """
-    state, scratch, size, length = factor.state, factor.scratch, W.shape[1], len(rows.y)
+    state, size, length = factor.state, W.shape[1], len(rows.y)
     for model in range(len(terms)):
         alpha, mix, w, gradient = terms[model, 0], terms[model, 4:], W[model + 3], G[model + 3]
         for j in range(size):
-            scratch[7, j], scratch[8, j] = alpha * strengths[0, j], alpha * strengths[1, j]
+            factor.l1[j], factor.l2[j] = alpha * strengths[0, j], alpha * strengths[1, j]
             w[j] = gradient[j] = 0.0
             for back in range(3):
                 w[j] += mix[back] * W[model + 2 - back, j]
@@ -464,29 +498,29 @@ def follow_chords(
                 w[j] = 0.0
         step, error = 0, np.inf
         while error > 1:
-            kept = int(state[0])
+            kept = int(state[COUNT])
             # A new factor is bought when the evaluations lost to age would have paid for it.
-            if state[2] > 0.05 * kept**2 * (1 + kept / length) / (size + kept + 100):
+            if state[WASTE] > 0.05 * kept**2 * (1 + kept / length) / (size + kept + 100):
                 for i in range(length):
-                    y, eta = rows.y[i], rows.offset[i] + rows.work[0, i]
+                    y, eta = rows.y[i], rows.offset[i] + rows.work[ETA, i]
                     rise = call(slope, y, eta + 0.1, rows.parameter) - call(
                         slope, y, eta - 0.1, rows.parameter
                     )
-                    rows.work[2, i] = rows.weights[i] * (5 * rise + 1e-12)
-                kept, state[1], state[2] = 0, 1.0, 0.0
+                    rows.work[CURVATURES, i] = rows.weights[i] * (5 * rise + 1e-12)
+                kept, state[STRIDE], state[WASTE] = 0, 1.0, 0.0
             for j in range(size):
-                scratch[10, j], scratch[11, j] = w[j], gradient[j]
+                factor.before[j], factor.earlier[j] = w[j], gradient[j]
             _step(rows, factor, w, gradient, kept)
-            _gradient(rows, slope, w, factor.order[: int(state[0])], gradient)
-            error, previous = _shortfall(w, gradient, scratch, strengths[2], terms[model]), error
+            _gradient(rows, slope, w, factor.order[: int(state[COUNT])], gradient)
+            error, previous = _shortfall(w, gradient, factor, strengths[2], terms[model]), error
             step += 1
             if not np.isfinite(_dot(gradient, gradient, size)) or (
                 error > 1 and step >= steps[model]
             ):
                 return model
             if step > 1:
-                state[1] = min(max(state[1] / _overshoot(w, gradient, scratch), 0.3), 3.0)
+                state[STRIDE] = min(max(state[STRIDE] / _overshoot(w, gradient, factor), 0.3), 3.0)
                 # A step on a new factor would have cut the error thirtyfold.
-                state[2] += min(max(1 + np.log(error / previous) / np.log(30), 0.0), 3.0)
+                state[WASTE] += min(max(1 + np.log(error / previous) / np.log(30), 0.0), 3.0)
         steps[model] = step
     return len(terms)

@@ -9,11 +9,11 @@ import numpy as np
 from taut.arrays import EVERY, Floats, Integers
 from taut.compiled import callback
 from taut.matrices.extract import Extract
-from taut.matrices.vectors import aligned
+from taut.matrices.vectors import aligned, with_room
 from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
-from taut.solvers.active_set import with_room
-from taut.solvers.active_set_kernel import Factor, Rows, follow_chords
+from taut.solvers.active_set import factor_with_room
+from taut.solvers.active_set_kernel import COUNT, ETA, WASTE, Factor, Rows, follow_chords
 from taut.solvers.base import Limits
 from taut.solvers.trail import Trail, extrapolation
 
@@ -49,13 +49,13 @@ class Chords:
         )
         work = aligned(7, len(offset), np.float32)
         self._rows = Rows(work[:0], y, weights, offset, float(whole.loss.parameters(1)[0]), work)
-        self._factor = Factor(np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf]), offset)
+        self._factor = Factor.of(np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf]), 0)
         self._copied = 0
 
     @property
     def nbytes(self) -> int:
         """Beside the extract and the factor."""
-        return (52 + 4 * self._copied) * len(self._rows.y)
+        return self._rows.work.nbytes + (8 + 4 * self._copied) * len(self._rows.y)
 
     def widen(self, columns: Integers, extract: Extract, trail: Trail) -> bool:
         """Take on the `columns`, of which `extract` is a copy. False if they are too many."""
@@ -68,18 +68,13 @@ class Chords:
                 return False
             pool = self._in_single(columns, extract)
         self._rows = self._rows._replace(columns=pool)
-        L, order, state, _ = self._factor
-        self._factor = Factor(
-            *with_room(L, order, int(state[0]), size), state, np.zeros((12, size))
-        )
+        L, order, state, *_ = self._factor
+        self._factor = Factor.of(*factor_with_room(L, order, int(state[COUNT]), size), state, size)
         return True
 
     def _in_single(self, columns: Integers, extract: Extract) -> Floats:
-        pool, size, known = self._rows.columns, len(columns), self._copied
-        length = len(self._rows.y)
-        if len(pool) < size:
-            pool, old = aligned(4 * size, length, np.float32), pool
-            pool[:known] = old[:known]
+        size, known, length = len(columns), self._copied, len(self._rows.y)
+        pool = with_room(self._rows.columns, known, size, 4 * size)
         if extract.is_sparse:
             new = np.append(0, columns[max(known, 1) :])
             written = self._whole.written_out(EVERY, new) * self._whole.scaling.per_spread[new]
@@ -101,9 +96,9 @@ class Chords:
         known, models, gradients = trail.last_three(alphas[0])
         W, G = np.empty((2, len(alphas) + 3, len(spread)))
         W[:3], G[:3] = models[:, 0] * spread, gradients[:, 0] * per_spread
-        if self._factor.state[2] == np.inf:
+        if self._factor.state[WASTE] == np.inf:
             # The first curvatures are measured here.
-            rows.work[0] = W[2].astype(np.float32) @ rows.columns[: len(spread)]
+            rows.work[ETA] = W[2].astype(np.float32) @ rows.columns[: len(spread)]
 
         ratio, factors = penalty.l1_ratio, penalty.factors
         l1 = np.where(spread > 0, ratio * factors * per_spread, 1e200)

@@ -14,11 +14,11 @@ from taut import parallel
 from taut.arrays import Floats, Integers
 from taut.compiled import kernel, prefetch
 from taut.matrices.base import in_cache
-from taut.matrices.vectors import aligned
+from taut.matrices.vectors import aligned, with_room
 from taut.penalties import GroupLasso
 
 LARGEST_GROUP = 24
-_MOST_SWEEPS, _MEMORY = 60, 5
+_MEMORY = 5
 
 
 class Coarse:
@@ -31,9 +31,7 @@ class Coarse:
     def extend(self, columns: NDArray[Any]) -> None:
         """`columns` begin with those that it has."""
         known, length = len(self.units), len(self._has_weight)
-        if len(self.pool) < len(columns):
-            self.pool, old = aligned(4 * len(columns), length, np.int16), self.pool
-            self.pool[:known] = old[:known]
+        self.pool = with_room(self.pool, known, len(columns), 4 * len(columns))
         for some in in_cache(columns[known:]) if known < len(columns) else ():
             new = columns[known:, :length][some] * self._has_weight
             units = np.abs(new).max(axis=1) / 32000 + 1e-30
@@ -73,7 +71,8 @@ class GroupSweeps:
             np.empty((3, LARGEST_GROUP)),
         )
         models, images = [], []
-        for _ in range(_MOST_SWEEPS):
+        # About as many as would have paid for a factor.
+        for _ in range(min(60 + len(order) // 6, 600)):
             parallel.stop_if_cancelled()
             error = _sweep(
                 pool, self._weights, order, edges, terms, self._blocks, w, moved, scratch

@@ -9,6 +9,7 @@ import numpy as np
 
 from taut import parallel
 from taut.arrays import EVERY, Floats, Integers, Selection
+from taut.matrices.base import cut
 from taut.matrices.sparse import Sparse
 from taut.objectives.base import Evaluation
 from taut.objectives.rows import RowObjective
@@ -16,6 +17,8 @@ from taut.penalties import ElasticNet
 
 # The most that a typical column's gradient may be off, as a share of its L1 strength.
 _SLACK = 0.12
+# Columns that come within this share of entering are wanted for the next forecast.
+_IN_SIGHT = 0.5
 
 
 class Check(NamedTuple):
@@ -69,8 +72,7 @@ class RareColumns:
         )
         totals = residuals.sum(axis=2)
         bound = steepest.max(axis=0) + np.abs(totals).max(axis=1)
-        # Those that come within half of entering are wanted for the next forecast.
-        is_seen = self._reach > 0.5 * np.min(penalty.l1_ratio * penalty.alpha / bound)
+        is_seen = self._reach > _IN_SIGHT * np.min(penalty.l1_ratio * penalty.alpha / bound)
         is_seen[columns] = True
         seen, flat = np.flatnonzero(is_seen), residuals.reshape(models * outputs, -1)
         (sums,) = data.total(lambda rows: (matrix.rmatmul_on(flat[:, rows], rows, seen[1:] - 1),))
@@ -81,7 +83,7 @@ class RareColumns:
 
 def from_few_products(
     whole: RowObjective, part: RowObjective, columns: Integers, W: Floats, penalty: ElasticNet
-) -> Evaluation:
+) -> Check:
     """The same where a product is dear. The residuals of neighbouring alphas are nearly dependent.
 
     So a few combinations of them give every gradient roughly. By Cauchy and Schwarz, a column's is
@@ -95,37 +97,30 @@ def from_few_products(
     squares, vectors = np.linalg.eigh(whitened @ whitened.T)
     # `missed[i, k]` is what residual `i` loses with the `k + 1` weakest combinations.
     missed = np.sqrt(np.cumsum(vectors**2 * np.abs(squares), axis=1) + 1e-14 * squares[-1])
-    l1 = penalty.l1_ratio * np.asarray(penalty.alpha)
-    strengths = np.repeat(l1, W.shape[1])[:, None]
-    dropped = min(
-        int((missed * scaling.spread[columns].mean() <= _SLACK * strengths).all(axis=0).sum()),
-        count - 1,
-    )
+    strengths = np.repeat(penalty.l1_ratio * np.asarray(penalty.alpha), W.shape[1])[:, None]
+    is_slight = missed * scaling.spread[columns].mean() <= _SLACK * strengths
+    dropped = min(int(is_slight.all(axis=0).sum()), count - 1)
     basis = vectors[:, dropped:]
     combined = basis.T @ residuals
-    sums = whole.joined(
-        data.total(lambda rows: data.correlate(combined[:, rows], rows)), (len(combined),)
-    )
-    gradient = (basis @ scaling.scaled_sums(sums)).reshape(*W.shape[:-1], -1)
+    parts = data.total(lambda rows: data.correlate(combined[:, rows], rows), len(combined))
+    sums = scaling.scaled_sums(whole.joined(parts, (len(combined),)))
 
+    relative, spans = basis / strengths, cut(sums.shape[1], count * sums.shape[1] >> 16)
+    reach = np.concatenate([np.abs(relative @ sums[:, span]).max(axis=0) for span in spans])
+    reach += scaling.spread * (missed[:, dropped - 1, None] / strengths).max() * bool(dropped)
+    reach[columns] = np.inf
+    seen = np.flatnonzero(reach > _IN_SIGHT * penalty.factors)
+    gradient = basis @ sums.take(seen, axis=1)
     if dropped:
-        near = np.zeros(len(scaling.spread), bool)
-        for outputs, errors, strength in zip(
-            gradient, missed[:, dropped - 1].reshape(W.shape[:-1]), l1, strict=True
-        ):
-            near |= (
-                np.abs(outputs).max(axis=0) + errors.max() * scaling.spread
-                > strength * penalty.factors
-            )
-        near[columns] = False
-        others = np.append(0, np.flatnonzero(near))
+        reach[columns[1:]] = 0
+        near = np.flatnonzero(reach > penalty.factors)
 
         def exactly(rows: Selection) -> tuple[Floats]:
-            return (residuals[:, rows] @ whole.written_out(rows, others),)
+            return (residuals[:, rows] @ whole.written_out(rows, near),)
 
-        gradient[..., others] = data.total_of_pieces(exactly, len(others))[0].reshape(
-            *W.shape[:-1], -1
-        )
-        own = part.data.total(lambda rows: part.data.correlate(residuals[:, rows], rows))
-        gradient[..., columns] = part.scaling.scaled_sums(part.joined(own, W.shape[:-1]))
-    return Evaluation(W, value @ data.weights, gradient, pearson @ data.weights)
+        gradient[:, np.searchsorted(seen, near)] = data.total_of_pieces(exactly, len(near))[0]
+        own = part.data.total(lambda rows: part.data.correlate(residuals[:, rows], rows), count)
+        own_gradient = part.scaling.scaled_sums(part.joined(own, (count,)))
+        gradient[:, np.searchsorted(seen, columns)] = own_gradient
+    gradient = gradient.reshape(*W.shape[:-1], -1)
+    return Check(Evaluation(W, value @ data.weights, gradient, pearson @ data.weights), seen)

@@ -176,8 +176,10 @@ class WorkingSetPath:
         if len(new) > room:
             urgency = self._penalty.pressure(forecast)[new] / self._penalty.factors[new]
             new = new[np.argpartition(-urgency, room)[:room]]
-        new = np.union1d(new, np.setdiff1d(missed, self._working.columns))
-        return count, self._penalty.closed(new)
+        is_new = np.zeros(width, bool)
+        is_new[new] = is_new[missed] = True
+        is_new[self._working.columns] = False
+        return count, self._penalty.closed(np.flatnonzero(is_new))
 
     def _certify(
         self, check: Check, alphas: Floats, steps: Integers, limits: Limits

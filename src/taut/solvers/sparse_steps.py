@@ -15,6 +15,8 @@ from taut.solvers.smooth_steps import conjugate_gradients, hessian_precision, li
 
 LARGEST_GRAM = 4000
 _SWEEPS = 25
+# Successive over-relaxation: any factor under 2 converges, and this one spares a tenth or so.
+_OVERSHOOT = 1.2
 
 
 def _in_play(w: Floats, gradient: Floats, penalty: ElasticNet, share: float) -> Booleans:
@@ -126,13 +128,14 @@ class CoordinateStep:
         assert self._curvature is not None
         scaling, (diagonal, coupling) = self._objective.scaling, self._hessian.per_row
         playing = _in_play(w, gradient, penalty, 0.9) & (scaling.scale > 0)
-        # Backwards, so that every sweep ends with the intercepts at their best.
-        columns, outputs = (index[::-1] for index in np.nonzero(playing.T))
+        # The intercepts come last, so that every sweep leaves them at their best.
+        turn = -np.count_nonzero(playing[:, 0])
+        columns, outputs = (np.roll(index, turn) for index in np.nonzero(playing.T))
         scale, raw = scaling.scale[columns], scaling.raw(w)
         terms = np.column_stack(
             [
                 gradient[outputs, columns] / scale + scaling.shift[columns] * gradient[outputs, 0],
-                self._curvature[outputs, columns],
+                self._curvature[outputs, columns] / np.where(columns > 0, _OVERSHOOT, 1),
                 penalty.l1[0, columns] / scale,
                 penalty.l2[0, columns] / scale**2,
                 scale * (columns > 0),

@@ -70,7 +70,8 @@ class WorkingSet:
     @property
     def alphas_per_pass(self) -> int:
         """More need more idle columns, to cover a longer forecast."""
-        return 12 if self._chords or self._can_sweep else 8
+        is_wide = len(self._whole.scaling.scale) > 50 * (len(self.columns) + 100)
+        return (12 if self._chords or self._can_sweep else 8) * (1 + is_wide)
 
     @property
     def wants_every_column(self) -> bool:
@@ -81,7 +82,7 @@ class WorkingSet:
     @property
     def nbytes(self) -> int:
         gram = 16 * self._coordinates**2 if self.name != CoordinateStep.name else 0
-        copies = self._store.extract, self._chords, self._by_row and self._by_row.data.matrix
+        copies = self._store.extract, self._chords, self._by_row
         return gram + sum(copy.nbytes for copy in copies if copy)
 
     def grow(self, new: Integers) -> None:
@@ -142,8 +143,11 @@ class WorkingSet:
         whole, matrix = self._whole, self._whole.data.matrix
         exact = self._part if self._store.dtype is np.float64 else whole.on(self.columns)
         may_screen = self._is_plain and exact is self._part and self._store.extract is not None
-        if may_screen and matrix.is_implicit and len(W) > 2:
-            check = Check(from_few_products(whole, exact, self.columns, W, penalty))
+        is_dear = matrix.is_implicit or (
+            not matrix.is_sparse and matrix.stored > 4e6 and matrix.shape[1] > 5 * len(self.columns)
+        )
+        if may_screen and is_dear and len(W) > 2:
+            check = from_few_products(whole, exact, self.columns, W, penalty)
         elif may_screen and isinstance(matrix, Sparse) and matrix.shape[1] > NARROW:
             self._rare = self._rare or RareColumns(whole, penalty)
             check = self._rare.check(exact, self.columns, W, penalty)
