@@ -141,6 +141,25 @@ def test_forced_columns_count_and_stay():
         model.set_params(n_nonzero=1).fit(X, y)
 
 
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_constant_column_that_bounds_hold_off_zero_counts(standardize):
+    X, y = drawn(50, 5, 0.5, 0, true=5, noise=0.1)
+    wide = np.column_stack([X / X.std(axis=0), np.full(50, 2.0)])
+    given = {"bounds": ({5: 0.5}, None), "standardize": standardize}
+    for size in 1, 3, 6:
+        model = l0(n_nonzero=size, l2=0.1, **given).fit(wide, y)
+        best = exhaustive(X, y, size - 1, l2=0.1) + 0.1 / 2 * 0.5**2 * (not standardize)
+        assert (model.n_nonzero_, model.coef_[5], model.result_.proven) == (size, 0.5, True)
+        assert model.result_.objective == pytest.approx(best, rel=1e-9)
+    priced = min(exhaustive(X, y, size) + 0.3 * (size + 1) for size in range(6))
+    assert l0(alpha=0.3, **given).fit(wide, y).result_.objective == pytest.approx(priced, rel=1e-9)
+    assert l0(**given).fit(wide, y).n_nonzero_ == 6
+    assert taut.Classifier(penalty="l0", n_nonzero=2, **given).fit(wide, y > 0).n_nonzero_ == 2
+    coefs = taut.path(wide, y, penalty="l0", **given).coefs.toarray()
+    assert np.count_nonzero(coefs, axis=1).tolist() == [1, 2, 3, 4, 5, 6]
+    assert (coefs[:, 5] == 0.5).all()
+
+
 def test_a_search_that_runs_out_of_work_says_so(monkeypatch):
     X, y = drawn(200, 60, 0.5, 0, true=60, noise=5)
     monkeypatch.setattr("taut.sizing.FULL_WORK", 1)

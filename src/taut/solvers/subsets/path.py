@@ -34,6 +34,7 @@ class SubsetPath:
     def __init__(self, objective: Objective, penalty: ElasticNet, l2: float, memory: float) -> None:
         self.objective = objective
         self._ridge, self._forced = penalty.at(l2), forced_columns(penalty)
+        self.usable = self._forced | (objective.scaling.spread > 0)
         self._search = LocalSearch(
             objective, replace(self._ridge, l1_ratio=0.0), self._forced, memory
         )
@@ -96,8 +97,7 @@ class SubsetPath:
         """A value that no subset of any size is below."""
         if not self.is_narrow:
             return -np.inf
-        usable = self._forced | (self.objective.scaling.spread > 0)
-        return self._search.fitted(np.flatnonzero(usable), self._search.best).value
+        return self._search.fitted(np.flatnonzero(self.usable), self._search.best).value
 
     def proven(self, best: Subset, work: float, cutoff: float = np.inf) -> tuple[Subset, float]:
         """A subset as large and no worse, and a lower bound. None above `cutoff` is sought."""
@@ -124,6 +124,9 @@ class SubsetPath:
             int(np.count_nonzero(live & self._forced)),
         )
         at_zero = float(objective.evaluate(0 * objective.start).value)
+        # A constant column adds only its ridge term, where its bounds hold it.
+        resting = self._ridge.feasible(np.zeros(len(live))) * ~live
+        at_zero += float(self._ridge.strength[0] @ resting**2) / 2
         blur = 1e-11 * objective.null_value
         to_beat = min(best.value, cutoff) - at_zero
         proof = branching.search(whole, count, to_beat, blur, work * self._patience)
