@@ -123,6 +123,31 @@ def test_empty_columns_cost_little_and_change_nothing(example, penalty, standard
     assert_allclose(model.predict(wide), right.predict(example.X))
 
 
+@pytest.mark.parametrize("standardize", ["auto", True])
+@pytest.mark.parametrize(
+    ("penalty", "loss"), [("ridge", "squared"), ("lasso", "logistic"), ("l0", "squared")]
+)
+def test_empty_columns_cost_a_path_little_and_change_nothing(example, penalty, loss, standardize):
+    wide, places = spread_over(example.X, 2**22)
+    y = np.digitize(example.y, np.quantile(example.y, [0.3, 0.6]))
+    given = {"penalty": penalty, "loss": loss, "alphas": 5}
+    right = taut.path(sparse.csr_array(example.X), y, standardize=standardize is True, **given)
+    tracemalloc.start()
+    try:
+        path = taut.path(wide, y, standardize=standardize, **given)
+        assert tracemalloc.get_traced_memory()[1] < 4 * 2**22
+    finally:
+        tracemalloc.stop()
+    coefs = sparse.csr_array(right.coefs)
+    outputs = np.arange(coefs.shape[1] // len(places))
+    assert path.coefs.shape == (5, len(outputs) * 2**22)
+    assert path.coefs.nnz == coefs.nnz
+    filled = (2**22 * outputs[:, None] + places).ravel()
+    assert_allclose(path.coefs[:, filled].toarray(), coefs.toarray())
+    assert_allclose(path.intercepts, right.intercepts)
+    assert_allclose(path.alphas, right.alphas)
+
+
 def test_a_fault_among_empty_columns_is_named_by_its_own_column(example):
     example.X[7, 4] = np.nan
     with pytest.raises(taut.InputError, match=r"X\[7, 4194303\] is NaN"):

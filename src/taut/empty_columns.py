@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -10,8 +10,12 @@ from scipy.sparse import csr_array, issparse
 from taut.arrays import Integers
 from taut.model import Model
 from taut.parameters import Parameters
+from taut.records import Path
+from taut.settings import Settings
 from taut.shards.values import Shards, mapped
-from taut.widening import widened_fit
+from taut.widening import widened_fit, widened_path
+
+Options = TypeVar("Options", Parameters, Settings)
 
 # With fewer than one column in 20 filled, X is over 95% zeros and so is not standardised.
 _SPARSITY = 20
@@ -30,30 +34,43 @@ def fit_filled_columns(
 
     `X` is a CSR array, or shards of them.
     """
-    # Each of these counts on the columns' positions, and a bound may exclude 0.
-    by_column = (
-        parameters.features,
-        parameters.penalty_factor,
-        parameters.bounds,
-        parameters.feature_groups,
-        getattr(parameters.solver, "start", None),
-    )
-    if any(option is not None for option in by_column):
-        return fit(parameters, X, width)
-    is_filled, found = np.zeros(width, bool), mapped(_filled, X)
-    for columns in found.each() if isinstance(found, Shards) else [found]:
-        is_filled[[] if columns is None else columns] = True
-    filled = np.flatnonzero(is_filled)
-    if not 0 < len(filled) * _SPARSITY < width:
+    filled = _few_filled(parameters, X, width)
+    if filled is None or getattr(parameters.solver, "start", None) is not None:
         return fit(parameters, X, width)
     narrow = mapped(_narrowed, X, filled)
     narrow = narrow.kept() if isinstance(narrow, Shards) else narrow
-    scaled = False if str(parameters.standardize) == "auto" else parameters.standardize
-    model = fit(replace(parameters, standardize=scaled), narrow, len(filled))
+    model = fit(_scaled_as_whole(parameters), narrow, len(filled))
     wide = widened_fit(model.fit, filled, width)
     return replace(
         model, parameters=parameters, columns=replace(model.columns, width=width), fit=wide
     )
+
+
+def path_on_filled_columns(
+    path: Callable[[Settings, Any], Path], settings: Settings, X: csr_array
+) -> Path:
+    """The same for `path(settings, X)`."""
+    filled = _few_filled(settings, X, X.shape[1])
+    if filled is None:
+        return path(settings, X)
+    return widened_path(path(_scaled_as_whole(settings), _narrowed(X, filled)), filled, X.shape[1])
+
+
+def _few_filled(options: Options, X: Any, width: int) -> Integers | None:
+    """The columns with an entry, if it pays to leave out the others and the `options` allow it."""
+    # Each of these counts on the columns' positions, and a bound may exclude 0.
+    by_column = options.features, options.penalty_factor, options.bounds, options.feature_groups
+    if any(option is not None for option in by_column):
+        return None
+    is_filled, found = np.zeros(width, bool), mapped(_filled, X)
+    for columns in found.each() if isinstance(found, Shards) else [found]:
+        is_filled[[] if columns is None else columns] = True
+    filled = np.flatnonzero(is_filled)
+    return filled if 0 < len(filled) * _SPARSITY < width else None
+
+
+def _scaled_as_whole(options: Options) -> Options:
+    return replace(options, standardize=False) if str(options.standardize) == "auto" else options
 
 
 def _filled(X: csr_array) -> Integers:

@@ -11,7 +11,9 @@ from taut import engine
 from taut.checks import flag, is_integer, refuse, require_choice
 from taut.covariance import Shown
 from taut.diagnostics import diagnose
+from taut.empty_columns import is_very_wide, path_on_filled_columns
 from taut.folds import early_stopping_split, group_codes, make_splits
+from taut.inputs.matrix import as_finite_csr
 from taut.losses import FOR_NUMBERS, named
 from taut.methods import SGD
 from taut.model import Model
@@ -149,8 +151,8 @@ def path(
     order. The other arguments mean what they do for `taut.Regressor`.
 
     The result has `alphas`, `coefs` (a row for each alpha, and a CSR array under a sparse
-    penalty), `intercepts` and `gaps`. With `penalty="l0"` it has `sizes`: a model for each from 1
-    to `n_nonzero`.
+    penalty or for millions of mostly empty columns), `intercepts` and `gaps`. With `penalty="l0"`
+    it has `sizes`: a model for each from 1 to `n_nonzero`.
     """
     require_choice("penalty for a path", penalty, ("ridge", "lasso", "elasticnet", "group", "l0"))
     if np.iterable(l1_ratio):
@@ -179,7 +181,13 @@ def path(
     )
     task: Task = "regression" if loss in FOR_NUMBERS else "classification"
     given = Given(y, sample_weight, offset)
-    with progress_bar(verbose), _prepared(task, settings, X, given) as data:
-        rows = data.X, data.outputs.values, data.weights
-        solved = engine.path(*rows, data.settings, data.derived, data.offset)
-        return data.embedded.whole_path(solved) if data.embedded else solved
+
+    def solved(settings: Settings, X: Any) -> Path:
+        with progress_bar(verbose), _prepared(task, settings, X, given) as data:
+            rows = data.X, data.outputs.values, data.weights
+            found = engine.path(*rows, data.settings, data.derived, data.offset)
+            return data.embedded.whole_path(found) if data.embedded else found
+
+    if is_very_wide(X):
+        return path_on_filled_columns(solved, settings, as_finite_csr(X))
+    return solved(settings, X)
