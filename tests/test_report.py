@@ -12,11 +12,15 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import minimize_scalar
 from sklearn import metrics
+from sklearn.utils import get_tags
 from test_docs import run_examples
 
 import taut
 from taut.columns import Columns
+from taut.losses import FOR_NUMBERS
+from taut.parameters import LOSSES
 from taut.records import History
 from taut.report import pictures, write_report
 from taut.report.scores import scores
@@ -336,3 +340,42 @@ def test_the_curve_is_what_the_folds_compared(options, label, example, report):
         cards = {card.name: card.value for card in scores(model.model_)}
         assert cards[f"Held-out {label}"] == number(model.cv_.mean.min())
     assert ("earlier rows only" in report(model).text) == ("cv" in options)
+
+
+def register(monkeypatch, name, kind):
+    monkeypatch.setitem(FOR_NUMBERS, name, kind)
+    monkeypatch.setitem(LOSSES, "regression", tuple(FOR_NUMBERS))
+
+
+def test_the_contributors_loss_is_fitted_and_described(example, report, monkeypatch):
+    register(monkeypatch, "log_cosh", run_examples("docs/contributing.md")["LogCosh"])
+    X, y = example.X, example.y
+    model = taut.Regressor(loss="log_cosh", alpha=0.01).fit(X, y)
+    error = np.log(np.cosh(model.predict(X) - y)).mean()
+    null = minimize_scalar(lambda constant: np.log(np.cosh(constant - y)).mean()).fun
+    said = f"log-cosh loss {number(error)}, {1 - error / null:.1%} of the loss explained"
+    assert said in model.summary()
+    text = report(model).text
+    assert said in text
+    assert f"the best constant has log-cosh loss {number(null)}" in text
+    assert "deviance" not in text
+    assert not get_tags(model).target_tags.positive_only
+
+
+def test_a_new_loss_with_a_log_link_is_scored_by_its_deviance(example, report, monkeypatch):
+    class Unnamed(FOR_NUMBERS["gamma"]):
+        error_name = ""
+
+    register(monkeypatch, "new", Unnamed)
+    X, y = example.X, np.exp(example.y / 9)
+    model = taut.Regressor(loss="new", alpha=0.01).fit(X, y)
+    deviance = metrics.mean_gamma_deviance(y, model.predict(X))
+    assert f"mean deviance {number(deviance)}" in report(model).text
+    assert get_tags(model).target_tags.positive_only
+
+
+def test_without_an_intercept_no_variance_is_explained(example):
+    X, y = example.X, example.y + 5
+    model = taut.Regressor(alpha=0.01, fit_intercept=False).fit(X, y)
+    share = 1 - np.square(model.predict(X) - y).sum() / np.square(y).sum()
+    assert f"{share:.1%} of the squares explained" in model.summary()

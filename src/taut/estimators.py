@@ -20,6 +20,7 @@ from taut.attributes import ModelAttributes
 from taut.checks import is_number
 from taut.inference import Inference, inference
 from taut.inputs.matrix import as_finite_csr
+from taut.losses import FOR_NUMBERS
 from taut.methods import SGD
 from taut.model import Model
 from taut.model_file import load_model, save_model
@@ -156,9 +157,16 @@ class _Estimator(Keywords, ModelAttributes, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.target_tags.positive_only = self.loss in ("poisson", "gamma")
+        tags.target_tags.positive_only = _refuses_negatives(self.loss)
         tags.target_tags.multi_output = self._task == "regression"
         return tags
+
+
+def _refuses_negatives(loss: object) -> bool:
+    """Tags are read before any fit, so the loss may be no loss at all."""
+    kind = FOR_NUMBERS.get(str(loss))
+    valid = kind().is_valid(np.array([-1.0])) if kind else None
+    return valid is not None and not valid.all()
 
 
 class Regressor(RegressorMixin, _Estimator):

@@ -52,6 +52,8 @@ class Loss(ABC):
     has_dispersion, has_even_information = True, False
     # What is wrong if `margins` can grow without end, and what y must be.
     unbounded = valid_range = ""
+    # What a summary calls its mean. That is doubled under a log link, and an RMSE if quadratic.
+    error_name = ""
 
     @abstractmethod
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:

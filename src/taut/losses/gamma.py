@@ -19,6 +19,7 @@ class Gamma(Loss):
     has_exact_intercept = has_log_link = has_even_information = True
     is_bounded = False
     valid_range = "above 0"
+    error_name = "mean gamma deviance"
 
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         return np.asarray(np.log(y @ weights))

@@ -20,6 +20,7 @@ class Huber(Loss):
     # give them, so that a Newton step always exists.
     damping: float = 1e-3
     has_units = has_straights = True
+    error_name = "Huber loss"
 
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         return medians(y, weights)

@@ -18,6 +18,7 @@ class Logistic(Loss):
     """`log(1 + exp(eta)) - y * eta`, for one output of zeros and ones."""
 
     has_exact_intercept, has_dispersion = True, False
+    error_name = "log loss"
     unbounded = SEPARABLE
 
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
@@ -56,6 +57,7 @@ class Softmax(Loss):
 
     exclusive = True
     has_exact_intercept = True
+    error_name = Logistic.error_name
     unbounded = SEPARABLE
 
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:

@@ -14,6 +14,7 @@ class Poisson(Loss):
     has_exact_intercept = has_log_link = True
     is_bounded = has_dispersion = False
     valid_range = "0 or more"
+    error_name = "mean Poisson deviance"
     unbounded = (
         "A linear rule picks out rows whose counts are all zero, so without a penalty their rate "
         'falls without end. Use a penalty, such as penalty="ridge", or merge the rare levels.'

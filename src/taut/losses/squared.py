@@ -10,6 +10,7 @@ class Squared(Loss):
     """`(y - eta)**2 / 2`, summed over the outputs."""
 
     quadratic = has_units = has_exact_intercept = has_even_information = True
+    error_name = "RMSE"
 
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         return y @ weights

@@ -13,6 +13,7 @@ class SquaredHinge(Loss):
     """`max(1 - y * eta, 0)**2 / 2` for y of -1 and 1, and each class against the rest."""
 
     has_exact_intercept = True
+    error_name = "squared hinge loss"
     unbounded = (
         "The classes are separable: a linear rule gets every row right, so without a penalty many "
         'rules fit equally well. Use a penalty, such as penalty="ridge".'

@@ -17,6 +17,7 @@ from taut.report import pictures
 from taut.report.scores import caveat, diagnosed_rows, scores
 from taut.summary.effects import cell, coefficients, term_name
 from taut.summary.facts import facts, notes, round_name, title
+from taut.summary.measures import loss_of
 from taut.summary.subsets import criterion
 from taut.text import count, number, printable
 
@@ -153,7 +154,7 @@ def _comparison(model: Model) -> _Planned:
         advice = "A curve in the means is a pattern that the model misses."
         if model.has_log_link:
             advice += " This loss expects the spread to grow with the prediction."
-        elif model.parameters.loss == "huber":
+        elif loss_of(model).has_straights:
             advice = "Outliers move these means and spreads more than they move the model."
         return "Residuals", pictures.residuals, f"{rows}{which}. {advice}"
     if model.has_probabilities:

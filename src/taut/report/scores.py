@@ -11,6 +11,7 @@ from taut.summary.measures import (
     error_name,
     is_time_ordered,
     named_score,
+    null_model,
     standard_error,
 )
 from taut.summary.subsets import chosen_position, criterion, held_out_curve
@@ -107,24 +108,8 @@ def _loss_scores(model: Model) -> list[Score]:
         if is_time_ordered(model):
             # The null model's loss is that of all rows, which the later ones need not resemble.
             source, loss = "Training", fit.training_loss
-        measure, guess = _null_model(model)
+        measure, guess = null_model(model)
         detail = f"always predicting {guess} has {error_figure(model, fit.null_objective)}"
         explained = f"{1 - loss / fit.null_objective:z.1%}"
         cards.append(Score(f"{source} {measure} explained", explained, detail))
     return cards
-
-
-def _null_model(model: Model) -> tuple[str, str]:
-    """What a model explains a share of, and what is predicted without any column."""
-    loss, has_intercept = model.parameters.loss, model.parameters.fit_intercept
-    if loss == "squared":
-        measure, guess = ("variance", "the mean") if has_intercept else ("squares", "zero")
-    elif loss == "logistic":
-        measure, guess = "deviance", "the class shares" if has_intercept else "even odds"
-    elif model.has_log_link:
-        measure, guess = "deviance", "the mean" if has_intercept else "1"
-    else:
-        measure, guess = "loss", "the best constant" if has_intercept else "zero"
-    if model.target.offset is not False:
-        guess = "from the offset and a constant" if has_intercept else "from the offset alone"
-    return measure, guess

@@ -6,7 +6,7 @@ from taut.methods import GD, SGD
 from taut.model import Model
 from taut.summary import embeddings, options, subsets
 from taut.summary.effects import cell, term_name, used_terms
-from taut.summary.measures import error_figure, held_out_figure, is_time_ordered
+from taut.summary.measures import error_figure, held_out_figure, is_time_ordered, null_model
 from taut.text import count, listing, printable, quote
 
 MAX_NOTES = 10
@@ -15,7 +15,6 @@ _ENDS = {
     "no noise": "the evidence is highest with no noise at all, so the model fits its rows exactly, "
     "and return_std may be too small.",
 }
-_EXPLAINED = {"squared": "variance", "huber": "loss", "squared_hinge": "loss"}
 
 
 def notes(model: Model) -> list[str]:
@@ -77,7 +76,7 @@ def facts(model: Model) -> list[tuple[str, str]]:
         found.append(("Held out", f"{error} on the rows that chose the epoch"))
     training = error_figure(model, fit.training_loss)
     if fit.null_objective > 0:
-        measure = _EXPLAINED.get(model.parameters.loss, "deviance")
+        measure, _ = null_model(model)
         explained = 1 - fit.training_loss / fit.null_objective
         training += f", {explained:z.1%} of the {measure} explained"
     if fit.stream and not fit.history:

@@ -3,24 +3,34 @@
 import numpy as np
 
 from taut.arrays import Floats
+from taut.losses import Loss, named
 from taut.model import Model
 from taut.selection.scores import OTHER_NAMES, SCORES
 from taut.text import number
 
-_ERROR_NAMES = {
-    "squared": "RMSE",
-    "huber": "Huber loss",
-    "poisson": "mean Poisson deviance",
-    "gamma": "mean gamma deviance",
-    "logistic": "log loss",
-    "squared_hinge": "squared hinge loss",
-}
+
+def loss_of(model: Model) -> Loss:
+    return named(model.parameters.loss)
 
 
 def error_name(model: Model) -> str:
-    return _ERROR_NAMES.get(
-        model.parameters.loss, "mean deviance" if model.has_log_link else "mean loss"
-    )
+    return loss_of(model).error_name or ("mean deviance" if model.has_log_link else "mean loss")
+
+
+def null_model(model: Model) -> tuple[str, str]:
+    """What a model explains a share of, and what is predicted without any column."""
+    has_intercept = model.parameters.fit_intercept
+    if loss_of(model).quadratic:
+        measure, guess = ("variance", "the mean") if has_intercept else ("squares", "zero")
+    elif model.has_probabilities:
+        measure, guess = "deviance", "the class shares" if has_intercept else "even odds"
+    elif model.has_log_link:
+        measure, guess = "deviance", "the mean" if has_intercept else "1"
+    else:
+        measure, guess = "loss", "the best constant" if has_intercept else "zero"
+    if model.target.offset is not False:
+        guess = "from the offset and a constant" if has_intercept else "from the offset alone"
+    return measure, guess
 
 
 def as_error(model: Model, loss: Floats | float) -> Floats:
@@ -29,7 +39,7 @@ def as_error(model: Model, loss: Floats | float) -> Floats:
     if model.has_probabilities:
         return np.asarray(loss)
     each = loss / len(model.fit.coef)
-    if model.parameters.loss == "squared":
+    if loss_of(model).quadratic:
         return np.asarray(np.sqrt(2 * each))
     return np.asarray(2 * each if model.has_log_link else each)
 
@@ -51,7 +61,7 @@ def is_time_ordered(model: Model) -> bool:
 
 def standard_error(model: Model, loss: float, of_loss: float) -> float:
     """That of `as_error`. For a root, it is right to first order."""
-    if model.parameters.loss != "squared":
+    if not loss_of(model).quadratic:
         return float(as_error(model, of_loss))
     return float(of_loss / (2 * loss) * as_error(model, loss)) if loss > 0 else 0.0
 
