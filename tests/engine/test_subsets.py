@@ -9,7 +9,9 @@ from scipy.optimize import linprog, lsq_linear
 
 import taut
 from taut import embedding
+from taut.solvers.subsets import floors, held_rows, local_search
 from taut.solvers.subsets import path as subset_path
+from taut.solvers.subsets.exchange import Exchange
 from taut.solvers.subsets.pairs import best_swap
 
 
@@ -204,6 +206,51 @@ def test_the_best_swap_of_two(seed, outputs):
     swap = best_swap(gram, slope, 6, np.arange(1, 6))
     assert swap.gain == pytest.approx(max(gains.values()), rel=1e-9)
     assert (tuple(sorted(swap.out)), tuple(sorted(swap.into))) == max(gains, key=gains.get)
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+@pytest.mark.parametrize("batch", [1, 16])
+@np.errstate(divide="ignore", invalid="ignore")  # As in a fit.
+def test_any_moves_keep_the_gains_true(monkeypatch, outputs, batch):
+    monkeypatch.setattr(held_rows, "_SPARE_BYTES", 0)
+    monkeypatch.setattr(held_rows, "_TILE_TERMS", 1000)
+    random, (X, _) = np.random.default_rng(0), drawn(60, 450, 0.8, 0)
+    gram, slope = X.T @ X + np.eye(450) / 2, random.standard_normal((outputs, 60)) @ X
+
+    def value(columns):
+        pull = slope[:, columns].T
+        return -np.vdot(pull, np.linalg.solve(gram[np.ix_(columns, columns)], pull)) / 2
+
+    exchange = Exchange(lambda some: X.T[some] @ X, (X**2).sum(axis=0), np.full(450, 0.5), batch)
+    exchange.aim(columns := np.arange(1), np.zeros((outputs, 1)), slope)
+    for _ in range(40):
+        kept = columns[random.random(len(columns)) < 0.6]
+        exchange.move_to(columns := np.union1d(kept, random.choice(450, 3)))
+    others, least = np.setdiff1d(range(450), columns), value(columns)
+    assert exchange.value == pytest.approx(least)
+    assert exchange.gains()[others] == pytest.approx([least - value([*columns, j]) for j in others])
+    swaps = {(i, j): least - value([*{*columns} - {i}, j]) for i in columns for j in others}
+    out, into, gains = exchange.swaps(np.ones(450, bool), 0.0, None)
+    found = dict(zip(zip(out, into, strict=True), gains, strict=True))
+    assert found == pytest.approx({pair: gain for pair, gain in swaps.items() if gain > 0})
+
+
+@pytest.mark.parametrize("kind", ["logistic", "softmax", "poisson", "huber"])
+def test_floors_spare_most_exact_fits_and_change_no_subset(monkeypatch, kind):
+    X, y = drawn(150, 14, 0.8, 1, noise=2)
+    model, y = {
+        "logistic": (taut.Classifier(), y > 0),
+        "softmax": (taut.Classifier(), np.digitize(y, [-1, 1])),
+        "poisson": (taut.Regressor(loss="poisson"), np.round(np.exp(y / 2))),
+        "huber": (taut.Regressor(loss="huber"), y),
+    }[kind]
+    fits, refit = [], local_search.refit
+    monkeypatch.setattr(local_search, "refit", lambda *a, **k: fits.append(1) or refit(*a, **k))
+    coef = model.set_params(penalty="l0", n_nonzero=4).fit(X, y).coef_
+    few = len(fits)
+    monkeypatch.setattr(floors, "_MARGIN", np.inf)
+    np.testing.assert_allclose(model.fit(X, y).coef_, coef, atol=1e-8)
+    assert few < (len(fits) - few) / 2
 
 
 def test_swaps_of_two_help_a_wide_path_and_never_harm_it(monkeypatch):

@@ -7,45 +7,43 @@ back `-B[i, j] * w[i] / A[i, i]` of gradient and `B[i, j]**2 / A[i, i]` of curva
 """
 
 from collections.abc import Callable
+from functools import reduce
+from itertools import chain
 
 import numpy as np
 from scipy.linalg import lapack
 
 from taut.arrays import Booleans, Floats, Integers
+from taut.solvers.subsets.held_rows import HeldRows
 
 # A column with less than this share of its curvature left depends on those chosen.
 DEPENDENT = 1e-10
-_CACHE_BYTES, _ROWS_PER_PASS = 4e7, 16
-_MOST_AT_HAND = 40
+_LEAST_AT_HAND = 40
 
 
 class Exchange:
     """The quadratic is `slope . w + w' H w / 2` for each output, where H includes `ridge`.
 
-    `rows_of` makes rows of H, less the ridge. If that takes a pass, it is asked for several.
+    `rows_of` makes rows of H, less the ridge. It is asked for a `batch` at a time.
     """
 
     def __init__(
-        self,
-        rows_of: Callable[[Integers], Floats],
-        diagonal: Floats,
-        ridge: Floats,
-        in_batches: bool,
+        self, rows_of: Callable[[Integers], Floats], diagonal: Floats, ridge: Floats, batch: int
     ) -> None:
-        self._rows_of, self._ridge = rows_of, ridge
-        self._batch = _ROWS_PER_PASS if in_batches else 1
+        self._held, self._ridge, self._batch = HeldRows(rows_of, ridge), ridge, batch
         self.diagonal = diagonal + ridge
-        self.remainder = self.diagonal.copy()
+        self.remainder, self._least = self.diagonal.copy(), DEPENDENT * self.diagonal
+        self._per_diagonal = 1 / np.where(self.diagonal > 0, self.diagonal, np.inf)
         self.chosen: Integers = np.empty(0, np.intp)
-        self._rows, self._inverse = np.empty((0, len(ridge))), np.empty((0, 0))
-        self._cache: dict[int, Floats] = {}
-        self._slope = self.gradient = np.zeros((1, len(ridge)))
+        self._inverse = np.empty((0, 0))
+        self._slope = np.zeros((1, len(ridge)))
+        self._solve()
 
     def aim(self, columns: Integers, w: Floats, gradient: Floats) -> None:
         """Choose `columns`, and take the quadratic that has this loss `gradient` at `w` on them."""
         self.move_to(columns)
         w = w[:, np.searchsorted(columns, self.chosen)]
-        self._slope = gradient - w @ self._rows[: len(self.chosen)]
+        self._slope = gradient - self._held.combined((w, self.chosen))[0]
         self._slope[:, self.chosen] += w * self._ridge[self.chosen]
         self._solve()
 
@@ -55,12 +53,11 @@ class Exchange:
 
     @property
     def is_open(self) -> Booleans:
-        return self.remainder > DEPENDENT * self.diagonal
+        return self.remainder > self._least
 
     def gains(self) -> Floats:
         """Of adding each column; -1 for one that adds no new direction."""
-        squares = np.einsum("kp,kp->p", self.gradient, self.gradient)
-        return np.where(self.is_open, squares / (2 * self.remainder), -1.0)
+        return np.where(self.is_open, self._squares / (2 * self.remainder), -1.0)
 
     def losses(self) -> Floats:
         """Of dropping each chosen column."""
@@ -77,91 +74,99 @@ class Exchange:
         if not len(places):
             return places, places, np.empty(0)
         inverse, w = self._inverse.diagonal()[places], self.w[:, places]
-        # What a column gets back is at most what all the chosen columns took from it.
-        taken = np.sqrt(np.maximum(self.diagonal - self.remainder, 0))
-        needed = np.sqrt(2 * self.losses()[places].min()) * (np.sqrt(self.diagonal) - taken)
-        is_near = np.einsum("kp,kp->p", self.gradient, self.gradient) >= needed**2
-        is_near |= least < 0
+        # A column gets back at most the share `t**2 = 1 - left` that the chosen ones took from it,
+        # so its pull must be `(1 - t)**2` of twice the loss. That is at least `left - 1 / 2`.
+        needs = np.square(w).sum(axis=0) / inverse * (least >= 0)
+        needed, left = needs.min(), self.remainder * self._per_diagonal
+        is_near = self.pulls >= needed * (left - 0.5)
         is_near[self.chosen] = False
-        near = np.flatnonzero(is_near & (self.diagonal > 0))
-        B = self._inverse[places] @ self._rows[: len(self.chosen)].take(near, axis=1)
+        near = is_near.nonzero()[0]
+        reach = self.pulls[near] / np.maximum(1 - np.sqrt(np.abs(1 - left[near])), DEPENDENT) ** 2
+        near = near[(reach >= needed) & (self.diagonal[near] > 0)]
+        if not len(near):
+            return near, near, np.empty(0)
+        may_lose = needs <= reach.max()
+        places, inverse, w = places[may_lose], inverse[may_lose], w[:, may_lose]
+        B = self._inverse[places] @ self._held.entries(self.chosen, near)
         gains, curvature = swap_gains(inverse, B, w, self.gradient[:, near], self.remainder[near])
         if box is not None and len(w) == 1:
             is_pulled_up = self.gradient[0, near] < B * (w[0] / inverse)[:, None]
             gains[~np.where(is_pulled_up, box[1, near] > 0, box[0, near] < 0)] = -np.inf
-        out, into = np.nonzero((gains > least) & (curvature > DEPENDENT * self.diagonal[near]))
+        out, into = np.nonzero((gains > least) & (curvature > self._least[near]))
         return self.chosen[places[out]], near[into], gains[out, into]
 
     def at_hand(self, first: Integers) -> tuple[Integers, int, Floats, Floats]:
         """Columns whose rows are held: so many of `first`, then the latest others; H and slope."""
-        held = self._cache | dict(zip(self.chosen.tolist(), self._rows, strict=False))
-        own = {j: held.pop(j) for j in first.tolist() if j in held}
-        rows = own | {j: held[j] for j in [*held][-_MOST_AT_HAND:]}
-        known = np.array([*rows], np.intp)
-        gram = np.array([row.take(known) for row in rows.values()])
-        return known, len(own), gram, self._slope[:, known]
+        held = dict.fromkeys([*self._held.spare, *self.chosen.tolist()], True)
+        own = [j for j in first.tolist() if held.pop(j, False)]
+        others = max(_LEAST_AT_HAND, 5 * self._batch // 2)
+        known = np.array(own + [*held][-others:], np.intp)
+        return known, len(own), self._held.block(known), self._slope[:, known]
 
     def move_to(self, columns: Integers) -> None:
         """A column that depends on the others is passed over."""
-        now, wanted = set(self.chosen.tolist()), set(columns.tolist())
-        for column in sorted(now - wanted):
-            self._drop(column)
-        self._fetch(sorted(wanted - now))
-        for column in sorted(wanted - now):
-            self._add(column)
-        self._solve()
+        held, old, wanted = self._held, self.chosen.tolist(), set(columns.tolist())
+        stay, new = [j for j in old if j in wanted], sorted(wanted.difference(old))
+        if len(stay) == len(old) and not new:
+            return
+        self._fetch(new)
+        self.chosen, root = self._factored(stay + new)
+        self._inverse, now = root @ root.T, set(self.chosen.tolist())
+        new, out = sorted(now.difference(old)), sorted(set(old) - now)
+        for column in new:
+            held.use(column)
+        # With some columns last, the end of the root gives the orthonormal directions they add.
+        count = len(now) - len(new)
+        turns = [(root.T[count:], self.chosen)]
+        if out:
+            before, root = self._factored(self.chosen[:count].tolist() + out)
+            turns.append((root.T[count:], before))
+        gained, *lost = self._solve(*turns)
+        for direction in gained:
+            self.remainder -= np.square(direction, out=direction)
+        for direction in chain(*lost):
+            self.remainder += np.square(direction, out=direction)
+        self.remainder[self.chosen] = 0
+        for column in out:
+            held.set_aside(column)
 
-    def _solve(self) -> None:
+    def _solve(self, *others: tuple[Floats, Integers]) -> list[Floats]:
+        """Find the minimum. `others` are multiples of rows, which share its read of them."""
         self.w: Floats = -self._slope[:, self.chosen] @ self._inverse
-        self.gradient = self._slope + self.w @ self._rows[: len(self.chosen)]
+        self.gradient, *combined = self._held.combined((self.w, self.chosen), *others)
+        self.gradient += self._slope
+        self._squares = reduce(np.add, map(np.square, self.gradient))
+        # Each column's squared gradient, as if its curvature were 1.
+        self.pulls: Floats = self._squares * self._per_diagonal
+        return combined
+
+    def _factored(self, wanted: list[int]) -> tuple[Integers, Floats]:
+        """The columns that do not depend on earlier ones, and their root: an inverse factor.
+
+        It is made afresh at every move, so that rounding never builds up in it.
+        """
+        columns = np.array(wanted, np.intp)
+        while len(columns):
+            upper, failed = lapack.dpotrf(self._held.block(columns).T, overwrite_a=True)
+            is_sound = upper.diagonal() ** 2 > self._least[columns] / 10
+            if failed:
+                is_sound[failed - 1] = False
+            if is_sound.all():
+                return columns, lapack.dtrtri(upper, overwrite_c=True)[0]
+            columns = np.delete(columns, is_sound.argmin())
+        return columns, np.empty((0, 0))
 
     def _fetch(self, columns: list[int]) -> None:
         """The likeliest next columns share the pass."""
-        missing = [column for column in columns if column not in self._cache]
+        missing = [column for column in columns if column not in self._held.spare]
         if not missing:
             return
         if len(missing) < self._batch < len(self.diagonal):
             gains = self.gains()
-            gains[[*self._cache, *missing]] = -1
+            gains[[*self._held.spare, *missing]] = -1
             spare = self._batch - len(missing)
             missing += [j for j in np.argpartition(-gains, spare)[:spare].tolist() if gains[j] > 0]
-        room = max(int(_CACHE_BYTES // self.diagonal.nbytes), 2 * self._batch)
-        for old in [j for j in self._cache if j not in columns][: max(len(self._cache) - room, 0)]:
-            del self._cache[old]
-        for column, row in zip(missing, self._rows_of(np.array(missing)), strict=True):
-            self._cache[column] = row.copy()
-            self._cache[column][column] += self._ridge[column]
-
-    def _add(self, column: int) -> None:
-        count, row = len(self.chosen), self._cache.pop(column)
-        if count == len(self._rows):
-            self._rows = np.concatenate([self._rows, np.empty((count // 2 + 16, len(row)))])
-        unique = row - (row[self.chosen] @ self._inverse) @ self._rows[:count]
-        if not unique[column] > DEPENDENT * row[column] / 10:
-            return
-        self.remainder -= unique * unique / unique[column]
-        self._rows[count] = row
-        self._choose(np.append(self.chosen, column))
-
-    def _drop(self, column: int) -> None:
-        count, place = len(self.chosen), int((self.chosen == column).argmax())
-        unique = self._inverse[place] @ self._rows[:count]
-        self.remainder += unique * unique / self._inverse[place, place]
-        self._cache[column] = self._rows[place].copy()
-        chosen = self.chosen.copy()
-        chosen[place], self._rows[place] = chosen[-1], self._rows[count - 1]
-        self._choose(chosen[:-1])
-
-    def _choose(self, chosen: Integers) -> None:
-        """The inverse is made afresh, so that rounding never builds up in it."""
-        self.chosen, self.remainder[chosen] = chosen, 0
-        block = self._rows[: len(chosen)].take(chosen, axis=1)
-        upper, failed = lapack.dpotrf(block) if len(chosen) else (block, 1)
-        if failed:
-            self._inverse = np.asarray(np.linalg.pinv(block, hermitian=True), np.float64)
-            return
-        half = lapack.dpotri(upper, overwrite_c=True)[0]
-        self._inverse = half + half.T - np.diag(half.diagonal())
+        self._held.make(missing, columns)
 
 
 def swap_gains(

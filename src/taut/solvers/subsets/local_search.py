@@ -12,12 +12,15 @@ from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.refits import refit, restricted
 from taut.solvers.subsets.exchange import Exchange
+from taut.solvers.subsets.floors import trials
 from taut.solvers.subsets.pairs import best_swap
 
 # Where the quadratic is only a guide, this many of its best moves are tried by an exact fit.
 _TRIED, _TRIED_IF_SMALL, _SMALL = 6, 60, 220_000
 # A Hessian serves until the model has grown by this factor.
 _HESSIAN_LIFE = 1.15
+# The entries of an X that the cache can still help with.
+_CACHED = 8e6
 
 
 class Subset(NamedTuple):
@@ -135,7 +138,8 @@ class LocalSearch:
     @property
     def _local(self) -> Integers:
         """The best model's columns, by their places in the pool."""
-        return np.searchsorted(self._pool, self.best.columns)
+        columns = self.best.columns
+        return np.searchsorted(self._pool, columns) if self.is_pooled else columns
 
     @property
     def _tries(self) -> int:
@@ -149,14 +153,13 @@ class LocalSearch:
     def _threshold(self) -> bool:
         """A gradient step, of which only the largest coefficients are kept."""
         exchange = self._exchange
-        sizes = np.square(exchange.gradient).sum(axis=0) / np.where(
-            exchange.is_open, exchange.diagonal, np.inf
-        )
-        sizes[exchange.chosen] = (
-            np.square(exchange.w).sum(axis=0) * exchange.diagonal[exchange.chosen]
-        )
-        sizes[self._stays] = np.inf
+        own = np.square(exchange.w).sum(axis=0) * exchange.diagonal[exchange.chosen]
         # A change of one column is left to the swaps, which judge it exactly.
+        least = own[~self._stays[exchange.chosen]].min(initial=np.inf)
+        if np.count_nonzero(exchange.pulls >= least) < 2:
+            return False
+        sizes = exchange.pulls * exchange.is_open
+        sizes[exchange.chosen], sizes[self._stays] = own, np.inf
         if np.count_nonzero(sizes >= sizes[self._local].min()) <= self.size + 2:
             return False
         return self._take([_best(sizes, self.size + 1)])
@@ -172,7 +175,7 @@ class LocalSearch:
         if self._objective.quadratic:
             tries = 1 if self.is_exact else _TRIED_IF_SMALL
         # The quadratic passes over a dependent column of the model, and so may offer it again.
-        offers = np.flatnonzero(~np.isin(into, local, kind="table"))
+        offers = np.flatnonzero(local.take(np.searchsorted(local, into), mode="clip") != into)
         order = offers[_best(gains[offers], tries)]
         return self._take([np.append(local[local != out[at]], into[at]) for at in order])
 
@@ -192,15 +195,10 @@ class LocalSearch:
             return False
         before = self.best
         if self.is_exact:
-            self._exchange.move_to(np.union1d(moves[0], 0))
+            self._exchange.move_to(np.append(moves[0], 0))
             found = self._from_exchange()
         else:
-            found = before._replace(value=np.inf)
-            for columns in dict.fromkeys(tuple(np.sort(move).tolist()) for move in moves):
-                trial = self.fitted(self._pool[list(columns)], before)
-                found = trial if trial.value < found.value else found
-                if not must and found.value < before.value - 100 * self._blur:
-                    break
+            found = self._best_fitted(moves, must)
         if must or (
             found.value < before.value - self._blur / 2
             and len(found.columns) == len(before.columns)
@@ -213,13 +211,32 @@ class LocalSearch:
             self._exchange.move_to(self._local)
         return False
 
+    def _best_fitted(self, moves: list[Integers], must: bool) -> Subset:
+        """Unless it `must` move, the first that clearly gains will do."""
+        before = self.best
+        distinct = dict.fromkeys(tuple(np.sort(move).tolist()) for move in moves)
+        subsets = [self._pool[list(local)] for local in distinct]
+        offers = trials(self._objective, self._ridge, before.columns, before.w, subsets)
+        found = before._replace(value=np.inf) if must else before
+        for floor, columns in sorted(offers, key=lambda offer: offer.floor) if must else offers:
+            if floor >= found.value:
+                continue
+            fit = self.fitted(columns, before)
+            found = fit if fit.value < found.value else found
+            if not must and found.value < before.value - 100 * self._blur:
+                break
+        return found
+
     def _from_exchange(self) -> Subset:
         exchange = self._exchange
-        local = np.union1d(exchange.chosen, np.flatnonzero(self._stays))
+        is_in = self._stays.copy()
+        is_in[exchange.chosen] = True
+        local = np.flatnonzero(is_in)
         w = np.zeros((len(exchange.w), len(local)))
         w[:, np.searchsorted(local, exchange.chosen)] = exchange.w
         columns, value = self._pool[local], max(self._at_zero + exchange.value, 0)
-        return Subset(columns, w, max(value - float(self._ridge.on(columns).value(w)), 0), value)
+        ridge = float(np.vdot(w * self._ridge.l2[:, columns], w)) / 2
+        return Subset(columns, w, max(value - ridge, 0), value)
 
     def _aim(self, size: int) -> None:
         """Fit the quadratic to the loss at the best model, with a new Hessian if one is due."""
@@ -273,7 +290,7 @@ def _exchange_for(objective: Objective, at: Evaluation, pool: Integers, ridge: F
             units[np.arange(len(places)), pool[places]] = 1
             return objective.times(units)[:, pool]
 
-        return Exchange(gram_rows, objective.diagonal()[0, pool], ridge, in_batches=False)
+        return Exchange(gram_rows, objective.diagonal()[0, pool], ridge, batch=1)
 
     assert isinstance(objective, RowObjective)
     data, outputs = objective.data, len(at.w)
@@ -292,4 +309,6 @@ def _exchange_for(objective: Objective, at: Evaluation, pool: Integers, ridge: F
             made.append(rows if len(pool) == width else rows[:, pool])
         return np.concatenate(made) if len(made) > 1 else made[0]
 
-    return Exchange(rows_of, diagonal[pool], ridge, in_batches=True)
+    # A dense X that outgrows the cache takes as long to read as to multiply by some thirty rows.
+    is_dear = objective.quadratic and not data.matrix.is_sparse and data.matrix.stored > _CACHED
+    return Exchange(rows_of, diagonal[pool], ridge, batch=32 if is_dear else 16)

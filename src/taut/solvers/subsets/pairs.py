@@ -32,8 +32,8 @@ def best_swap(gram: Floats, slope: Floats, count: int, places: Integers) -> Swap
     root = lapack.dtrtri(upper, overwrite_c=True)[0]
     A, C, diagonal = root @ root.T, gram[:count, count:], gram.diagonal()[count:]
     B, w = A @ C, -slope[:, :count] @ A
-    gradient, left = slope[:, count:] + w @ C, gram[count:, count:] - C.T @ B
-    remainder = np.maximum(left.diagonal(), DEPENDENT * diagonal)
+    gradient = slope[:, count:] + w @ C
+    remainder = np.maximum(diagonal - np.einsum("ij,ij->j", C, B), DEPENDENT * diagonal)
     singly, _ = swap_gains(A.diagonal()[places], B[places], w[:, places], gradient, remainder)
     places = places[np.argsort(-singly.max(axis=1))[:_LEAVING]]
     some = np.argsort(-singly.max(axis=0))[:_ENTERING]
@@ -41,7 +41,7 @@ def best_swap(gram: Floats, slope: Floats, count: int, places: Integers) -> Swap
     # The first axis is now the pair that leaves.
     out = places[_pairs(len(places))]
     back, freed = _whitened(A, out, B[:, some]), _whitened(A, out, w.T)
-    curvature = left[some][:, some] + back.mT @ back
+    curvature = gram[count + some][:, count + some] - C[:, some].T @ B[:, some] + back.mT @ back
     gradient = gradient[:, some] - freed.mT @ back
     squares, (i, j) = gradient.mT @ gradient, _pairs(len(some))
     first, second, across = curvature[:, i, i], curvature[:, j, j], curvature[:, i, j]
