@@ -109,12 +109,31 @@ def _cross_validations() -> Iterator[_Job]:
     yield "10-fold logistic ridge CV", task, K_FOLD, rivals, TIGHT_NEWTON
 
 
-_ALL = chain(
-    _lassos_and_logistic_ridges(), _other_losses(), _other_penalties(), _cross_validations()
+def _second_draws() -> Iterator[_Job]:
+    """Each job was given its shape before that was known."""
+    yield _path("drawn5", "squared", 1e-2, (*_PATHS, *_WITH_GRAM))
+    yield _path("drawn6", "logistic", 2e-2)
+    yield _ridge("drawn7", 1e-3, peers.NEWTON_CHOLESKY)
+    yield _path("drawn8", "logistic", 2e-2)
+    task = Task("drawn9", "squared", "ridge", 1e-2)
+    rivals = peers.sklearn_ridge("cholesky"), peers.sklearn_ridge("sparse_cg", -3)
+    yield "ridge, squared", task, SINGLE, rivals, peers.EXACT_RIDGE
+    task = Task("drawn10", "logistic", "ridge", 1e1, 1e-4)
+    rivals = peers.logistic_cv("lbfgs"), peers.logistic_cv("newton-cg")
+    yield "10-fold logistic ridge CV", task, K_FOLD, rivals, TIGHT_NEWTON
+
+
+def _numbered(first: int, *jobs: Iterator[_Job]) -> dict[int, Row]:
+    return {
+        number: Row(number, f"{job}, {task.workload}", task, *contenders, target=1)
+        for number, (job, task, *contenders) in enumerate(chain(*jobs), first)
+    }
+
+
+ROWS = _numbered(
+    FIRST_NUMBER,
+    *(_lassos_and_logistic_ridges(), _other_losses(), _other_penalties(), _cross_validations()),
 )
-ROWS = {
-    number: Row(number, f"{job}, {task.workload}", task, *contenders, target=1)
-    for number, (job, task, *contenders) in enumerate(_ALL, FIRST_NUMBER)
-}
 JOBS = {str(number): job for number, job in enumerate(untuned_jobs.JOBS, max(ROWS) + 1)}
-NAMES = [*map(str, ROWS), *JOBS]
+ROWS |= _numbered(max(ROWS) + len(JOBS) + 1, _second_draws())
+NAMES = sorted([*map(str, ROWS), *JOBS])

@@ -190,10 +190,15 @@ def _stretched(settings: Settings) -> tuple[Floats | None, PerColumn]:
 
 
 def _held(bounds: Floats | None, rule: ScalingRule) -> Floats | None:
-    """A constant column rests as near zero as its bounds allow. Standardised, it costs nothing."""
+    """A constant column rests as near zero as its bounds allow.
+
+    Standardised, its coefficient tends to zero and costs nothing, but it is still in the model.
+    """
     if bounds is None:
         return None
-    nearest: Floats = np.clip(0, *bounds) * (rule.own_scale if rule.standardized else 1)
+    nearest: Floats = np.clip(0, *bounds)
+    if rule.standardized:
+        nearest = np.where(rule.own_scale, nearest, 1e-100 * np.sign(nearest))
     return nearest if rule.stretch is None else nearest / np.where(nearest, rule.stretch, 1)
 
 

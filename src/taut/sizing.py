@@ -17,7 +17,7 @@ from taut.records import Curve, Path
 from taut.selection import folds as folding
 from taut.selection import grid
 from taut.selection.search import Search
-from taut.settings import PerColumn, Settings
+from taut.settings import Settings
 from taut.solvers.base import Solutions
 from taut.solvers.choice import Job
 from taut.solvers.refits import SEPARATION_GUARD
@@ -30,7 +30,6 @@ MOST_COLUMNS_CHOSEN = 2000
 # A search ends once this many sizes in a row have been worse than the best.
 _PATIENCE = 10
 _STAGE = 5
-_VANISHING = 1e-100
 
 
 @dataclass(frozen=True)
@@ -98,15 +97,7 @@ def _job(problem: Problem, settings: Settings, fits: int = 1) -> Job:
     l2 = SEPARATION_GUARD * bool(problem.loss.unbounded) if settings.l2 is None else settings.l2
     # It reads X as a lasso path does.
     job = job_for(problem, replace(settings, alpha=None), 1.0, many_alphas=True, fits=fits)
-    return replace(job, l2=l2, per_column=_counting_constants(job.per_column))
-
-
-def _counting_constants(given: PerColumn) -> PerColumn:
-    """Standardised, a constant column's coefficient tends to zero, but never stops counting."""
-    if given.bounds is None or given.held is None:
-        return given
-    barely = _VANISHING * np.sign(np.clip(0, *given.bounds))
-    return replace(given, held=np.where(given.held, given.held, barely))
+    return replace(job, l2=l2)
 
 
 def choose_subset(

@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from numpy.testing import assert_allclose
+from oracle import draw
 from scipy.optimize import minimize_scalar, nnls
 from scipy.special import expit
 from scipy.stats import median_abs_deviation
@@ -407,3 +409,19 @@ def test_unpenalised_huber_takes_few_steps_on_rare_levels():
     slopes = np.clip(y - model.predict(X), -model.threshold_, model.threshold_)
     np.testing.assert_allclose(slopes @ X, 0, atol=1e-7)
     assert model.n_iter_ < 100
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+@pytest.mark.parametrize("penalty", ["lasso", "group"])
+def test_a_wide_path_keeps_a_constant_column_within_its_bounds(loss, penalty):
+    X, y = draw(loss, 80, 600)
+    X[:, 300], lower = 2.0, np.where(np.arange(600) == 300, 0.5, -np.inf)
+    groups = {"feature_groups": np.arange(600) // 2} if penalty == "group" else {}
+    options = {"loss": loss, "penalty": penalty, "alphas": [0.2, 0.1], **groups}
+    held, free = taut.path(X, y, bounds=(lower, None), **options), taut.path(X, y, **options)
+    assert_allclose(held.coefs[:, [300]].toarray(), 0.5)
+    assert_allclose(
+        held.coefs @ X.T + held.intercepts[:, None],
+        free.coefs @ X.T + free.intercepts[:, None],
+        atol=0.01,
+    )

@@ -103,6 +103,30 @@ def test_small_ridge_paths_need_little_mending(kind, shape, alphas, monkeypatch)
         Reference(kind, X, y, "ridge").check_path(path, [0, 1, len(alphas) // 2])
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_compiled_path_shares_out_long_columns(threads, monkeypatch):
+    monkeypatch.setattr(chords, "_WORTH_SHARING", 0)
+    pauses, mended = spy(monkeypatch, chords.Chords, "_gradient"), spy(monkeypatch, Newton, "solve")
+    X, y = draw("logistic", 5003, 20)
+    path = path_of("logistic", X, y, alphas=np.geomspace(0.1, 0.002, 12), n_jobs=threads)
+    assert pauses
+    assert not mended
+    Reference("logistic", X, y, "lasso").check_path(path, [5, 11])
+
+
+@pytest.mark.parametrize("kind", ["squared", "logistic", "softmax"])
+def test_a_wide_dense_path_is_checked_from_few_products(kind, monkeypatch):
+    checks = spy(monkeypatch, working_set, "from_few_products")
+    X, y = draw(kind, 100, 41_000)
+    reference = Reference(kind, X, y, "lasso")
+    alphas = reference.largest_slope() * np.geomspace(1, 0.1, 50)
+    found = path_of(kind, X, y, alphas=alphas)
+    assert checks
+    monkeypatch.setattr(screening, "_SLACK", 0)
+    exact = path_of(kind, X, y, alphas=alphas, tol=1e-7)
+    assert abs(found.coefs - exact.coefs).max() <= 0.01 * abs(exact.coefs).max()
+
+
 @pytest.mark.parametrize("by_sweeps", [False, True])
 def test_a_single_precision_working_copy(by_sweeps, monkeypatch):
     if by_sweeps:

@@ -89,7 +89,7 @@ class Sparse:
 
     def read(self, rows: Selection, columns: Selection) -> Array2D:
         if columns is EVERY:
-            return self._csr if rows is EVERY else self._csr[rows]
+            return _rows_of(self._csr, rows)
         piece = self._by_column()[0][:, columns]
         return piece if rows is EVERY else piece[rows]
 
@@ -124,8 +124,23 @@ class Transient(Sparse):
         return vectors.combine(vectors.some(self.by_row, rows), R, self.shape[1])
 
     def read(self, rows: Selection, columns: Selection) -> Array2D:
-        piece = self._csr if _is_all(rows, self.shape[0]) else self._csr[rows]
+        piece = _rows_of(self._csr, rows)
         return piece if _is_all(columns, self.shape[1]) else piece[:, columns]
+
+
+def _rows_of(csr: Array2D, rows: Selection) -> Array2D:
+    """SciPy would copy a span of rows an entry at a time."""
+    if _is_all(rows, csr.shape[0]):
+        return csr
+    if not isinstance(rows, slice):
+        return csr[rows]
+    start, stop, _ = rows.indices(csr.shape[0])
+    edges = csr.indptr[start : stop + 1]
+    span = slice(edges[0], edges[-1])
+    piece = sparse.csr_array((stop - start, csr.shape[1]))
+    piece.data, piece.indices, piece.indptr = csr.data[span], csr.indices[span], edges - edges[0]
+    piece.has_canonical_format = True
+    return piece
 
 
 def _is_all(some: Selection, length: int) -> bool:

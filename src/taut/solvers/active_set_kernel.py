@@ -21,7 +21,9 @@ RUNNING, SOLVED = 0, 1
 # In `Rows.work`: eta less the offset, weighted slopes and curvatures, and the first of four more.
 ETA, SLOPES, CURVATURES, SPARE = range(4)
 # In `Factor.state`: the active coordinates, a step's multiple, and the evaluations lost to age.
-COUNT, STRIDE, WASTE = range(3)
+# Then where a call has got to: the model, its steps so far, and its last error.
+COUNT, STRIDE, WASTE, MODEL, STEP, ERROR = range(6)
+NEEDS_GRADIENT = -1
 Array: TypeAlias = NDArray[Any]
 
 
@@ -297,6 +299,7 @@ class Rows(NamedTuple):
     y: Floats
     weights: Floats
     offset: Floats
+    slope: Callback
     parameter: float
     work: Array
 
@@ -320,17 +323,20 @@ class Factor(NamedTuple):
 
 
 @kernel
-def _gradient(rows: Rows, slope: Callback, w: Floats, active: Integers, gradient: Floats) -> None:
-    X, length = rows.columns, len(rows.y)
+def gradient_of(
+    rows: Rows, first: int, length: int, w: Floats, active: Integers, gradient: Floats
+) -> None:
+    """From the rows `first:length`. `w` is changed meanwhile."""
+    X, slope = rows.columns, rows.slope
     # Many rows are taken a tile at a time, which is still in the cache for the second product.
     span = length if length <= 4096 else max(98304 // len(w) // 64 * 64, 512)
     for j in range(len(w)):
         gradient[j] = 0.0
     # The intercept's rounding would be the same in every row, and so would not average out.
     intercept, w[0], total = w[0], 0.0, 0.0
-    for start in range(0, length, span):
+    for start in range(first, length, span):
         eta, slopes = rows.work[ETA, start : min(start + span, length)], rows.work[SLOPES]
-        slopes = slopes[: len(eta)]
+        slopes = slopes[first : first + len(eta)]
         for i in range(len(eta)):
             eta[i] = 0
         last = len(active) - 1
@@ -469,58 +475,79 @@ def _overshoot(w: Floats, gradient: Floats, factor: Factor) -> float:
     return curved / promised if promised > 0 and curved > 0 else 1.0
 
 
+@inlined
+def _guess(
+    factor: Factor, W: Floats, G: Floats, model: int, goal: Floats, strengths: Floats
+) -> None:
+    """Extrapolate a model and its gradient from the three before."""
+    alpha, mix, w, gradient = goal[0], goal[4:], W[model + 3], G[model + 3]
+    for j in range(len(w)):
+        factor.l1[j], factor.l2[j] = alpha * strengths[0, j], alpha * strengths[1, j]
+        w[j] = gradient[j] = 0.0
+        for back in range(3):
+            w[j] += mix[back] * W[model + 2 - back, j]
+            gradient[j] += mix[back] * G[model + 2 - back, j]
+        if strengths[0, j] > 0 and w[j] * W[model + 2, j] <= 0:
+            w[j] = 0.0
+
+
+@inlined
+def _rows_to_keep(rows: Rows, state: Floats, size: int) -> int:
+    """A new factor is bought when the evaluations lost to age would have paid for it."""
+    kept, length = int(state[COUNT]), len(rows.y)
+    if state[WASTE] <= 0.05 * kept**2 * (1 + kept / length) / (size + kept + 100):
+        return kept
+    for i in range(length):
+        y, eta = rows.y[i], rows.offset[i] + rows.work[ETA, i]
+        rise = call(rows.slope, y, eta + 0.1, rows.parameter)
+        rise -= call(rows.slope, y, eta - 0.1, rows.parameter)
+        rows.work[CURVATURES, i] = rows.weights[i] * (5 * rise + 1e-12)
+    state[STRIDE], state[WASTE] = 1.0, 0.0
+    return 0
+
+
 @kernel
 def follow_chords(
     rows: Rows,
-    slope: Callback,
     factor: Factor,
     W: Floats,
     G: Floats,
     terms: Floats,
     strengths: Floats,
     steps: Integers,
+    pauses: bool,
 ) -> int:
     """Fill the models `W` and gradients `G` past their first three. Returns how many settled.
 
     A model's `terms` are its goal, then the weights that extrapolate it; `steps` come as limits.
     `strengths` are each column's L1 and L2 at an alpha of one, and its unit of violation.
+    If it `pauses`, it returns `NEEDS_GRADIENT` for each, and goes on at the next call.
     """
-    state, size, length = factor.state, W.shape[1], len(rows.y)
-    for model in range(len(terms)):
-        alpha, mix, w, gradient = terms[model, 0], terms[model, 4:], W[model + 3], G[model + 3]
-        for j in range(size):
-            factor.l1[j], factor.l2[j] = alpha * strengths[0, j], alpha * strengths[1, j]
-            w[j] = gradient[j] = 0.0
-            for back in range(3):
-                w[j] += mix[back] * W[model + 2 - back, j]
-                gradient[j] += mix[back] * G[model + 2 - back, j]
-            if strengths[0, j] > 0 and w[j] * W[model + 2, j] <= 0:
-                w[j] = 0.0
-        step, error = 0, np.inf
-        while error > 1:
-            kept = int(state[COUNT])
-            # A new factor is bought when the evaluations lost to age would have paid for it.
-            if state[WASTE] > 0.05 * kept**2 * (1 + kept / length) / (size + kept + 100):
-                for i in range(length):
-                    y, eta = rows.y[i], rows.offset[i] + rows.work[ETA, i]
-                    rise = call(slope, y, eta + 0.1, rows.parameter) - call(
-                        slope, y, eta - 0.1, rows.parameter
-                    )
-                    rows.work[CURVATURES, i] = rows.weights[i] * (5 * rise + 1e-12)
-                kept, state[STRIDE], state[WASTE] = 0, 1.0, 0.0
-            for j in range(size):
-                factor.before[j], factor.earlier[j] = w[j], gradient[j]
-            _step(rows, factor, w, gradient, kept)
-            _gradient(rows, slope, w, factor.order[: int(state[COUNT])], gradient)
-            error, previous = _shortfall(w, gradient, factor, strengths[2], terms[model]), error
-            step += 1
-            if not np.isfinite(_dot(gradient, gradient, size)) or (
-                error > 1 and step >= steps[model]
-            ):
+    state = factor.state
+    while state[MODEL] < len(terms):
+        model, step = int(state[MODEL]), int(state[STEP])
+        w, gradient = W[model + 3], G[model + 3]
+        if step == 0:
+            _guess(factor, W, G, model, terms[model], strengths)
+        else:
+            error = _shortfall(w, gradient, factor, strengths[2], terms[model])
+            is_spent = error > 1 and step >= steps[model]
+            if is_spent or not np.isfinite(_dot(gradient, gradient, len(w))):
                 return model
             if step > 1:
                 state[STRIDE] = min(max(state[STRIDE] / _overshoot(w, gradient, factor), 0.3), 3.0)
                 # A step on a new factor would have cut the error thirtyfold.
-                state[WASTE] += min(max(1 + np.log(error / previous) / np.log(30), 0.0), 3.0)
-        steps[model] = step
+                state[WASTE] += min(max(1 + np.log(error / state[ERROR]) / np.log(30), 0.0), 3.0)
+            state[ERROR] = error
+            if not error > 1:
+                steps[model], state[MODEL], state[STEP] = step, model + 1, 0
+                continue
+        for j in range(len(w)):
+            factor.before[j], factor.earlier[j] = w[j], gradient[j]
+        _step(rows, factor, w, gradient, _rows_to_keep(rows, state, len(w)))
+        state[STEP] = step + 1
+        if pauses:
+            return NEEDS_GRADIENT
+        active = factor.order[: int(state[COUNT])]
+        gradient_of(rows, np.intp(0), len(rows.y), w, active, gradient)
     return len(terms)

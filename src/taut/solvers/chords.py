@@ -6,14 +6,27 @@ Nothing guards a step: where the loop does not settle, `Newton` takes over.
 
 import numpy as np
 
+from taut import parallel
 from taut.arrays import EVERY, Floats, Integers
 from taut.compiled import callback
+from taut.matrices.base import cut
 from taut.matrices.extract import Extract
 from taut.matrices.vectors import aligned, with_room
 from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import factor_with_room
-from taut.solvers.active_set_kernel import COUNT, ETA, WASTE, Factor, Rows, follow_chords
+from taut.solvers.active_set_kernel import (
+    COUNT,
+    ETA,
+    MODEL,
+    NEEDS_GRADIENT,
+    STEP,
+    WASTE,
+    Factor,
+    Rows,
+    follow_chords,
+    gradient_of,
+)
 from taut.solvers.base import Limits
 from taut.solvers.trail import Trail, extrapolation
 
@@ -22,6 +35,8 @@ _MOST_STEPS = 40
 _LARGEST_SUPPORT = 2000
 # The entries of a copy of the columns that is made for the loop alone.
 _LARGEST_COPY = 1 << 23
+# A pass over this many entries of long columns repays threads, and a pause for Ctrl-C.
+_WORTH_SHARING = 2_000_000
 
 
 class Chords:
@@ -48,8 +63,11 @@ class Chords:
             for each in (data.targets[0], data.weights, offset)
         )
         work = aligned(7, len(offset), np.float32)
-        self._rows = Rows(work[:0], y, weights, offset, float(whole.loss.parameters(1)[0]), work)
-        self._factor = Factor.of(np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf]), 0)
+        slope, parameter = callback(whole.loss.slope), float(whole.loss.parameters(1)[0])
+        self._rows = Rows(work[:0], y, weights, offset, slope, parameter, work)
+        self._factor = Factor.of(
+            np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf, 0, 0, 0]), 0
+        )
         self._copied = 0
 
     @property
@@ -112,9 +130,25 @@ class Chords:
         terms[:, 4:] = extrapolation(np.append(known, alphas))
         steps = np.full(len(alphas), min(limits[0].max_iter, _MOST_STEPS))
 
-        slope = callback(part.loss.slope)
-        done = follow_chords(rows, slope, self._factor, W, G, terms, strengths, steps)
+        state = self._factor.state
+        state[MODEL] = state[STEP] = 0
+        pauses = len(rows.y) > 4096 and len(rows.y) * len(spread) > _WORTH_SHARING
+        arguments = rows, self._factor, W, G, terms, strengths, steps, pauses
+        while (done := follow_chords(*arguments)) == NEEDS_GRADIENT:
+            G[3 + int(state[MODEL])] = self._gradient(W[3 + int(state[MODEL])])
         W, G = W[3 : 3 + done, None] * per_spread, G[3 : 3 + done, None] * spread
         for index in range(done)[-trail.length :]:
             trail.add(float(alphas[index]), W[index], G[index])
         return W, steps[:done]
+
+    def _gradient(self, w: Floats) -> Floats:
+        rows, active = self._rows, self._factor.order[: int(self._factor.state[COUNT])]
+
+        def of_lines(span: slice) -> tuple[Floats]:
+            gradient, stop = np.empty_like(w), min(16 * span.stop, len(rows.y))
+            gradient_of(rows, 16 * span.start, stop, w.copy(), active, gradient)
+            return (gradient,)
+
+        parallel.stop_if_cancelled()
+        # Each share starts on a cache line.
+        return np.asarray(parallel.total(of_lines, cut(-(-len(rows.y) // 16), parallel.count()))[0])

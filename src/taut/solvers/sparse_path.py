@@ -25,8 +25,10 @@ _NEAR = 0.96
 def _with_stepping_stones(start: float, alphas: Floats) -> tuple[Floats, Booleans]:
     """`alphas` with others filled into the long steps, and which were asked for."""
     above = np.minimum(np.append(start, alphas[:-1]), start)
-    route = [alphas]
-    for high, low in np.column_stack([above, alphas])[alphas < _LONGEST_STEP * above]:
+    route, is_far = [alphas], alphas < _LONGEST_STEP * above
+    if not is_far.any():
+        return alphas, ~is_far
+    for high, low in zip(above[is_far], alphas[is_far], strict=True):
         count = int(min(np.log(low / high) / np.log(_LONGEST_STEP), 60))
         route.append(np.geomspace(high, low, count + 2)[1:-1])
     merged = np.concatenate(route)
