@@ -42,6 +42,35 @@ def test_every_product_of_the_map_is_the_written_out_one(X, degree, distinct, st
         np.testing.assert_allclose(got, expected, atol=1e-9 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize(("inputs", "degree"), [(1, 6), (4, 4), (17, 3), (30, 2)])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_the_gram_matrix_from_its_distinct_entries(inputs, degree, storage):
+    random = np.random.default_rng(0)
+    X, weights, Y = random.normal(size=(50, inputs)), random.random(50), random.normal(size=(2, 50))
+    products = taut.Polynomial(degree).fit(storage(X)).columns_.features.map
+    shortcut, Z = products.gram_shortcut(10**6), np.column_stack([np.ones(50), oracle(X, degree)])
+    gram, cross = shortcut.written_out(shortcut.sums(storage(X), weights, Y))
+    np.testing.assert_allclose(gram, Z.T * weights @ Z, rtol=1e-12, atol=1e-12)
+    np.testing.assert_allclose(cross, Y * weights @ Z, rtol=1e-12, atol=1e-12)
+    np.testing.assert_array_equal(gram, gram.T)
+
+
+@pytest.mark.parametrize("penalty", ["ridge", "lasso"])
+@pytest.mark.parametrize("shift", [0, 1e4])
+def test_a_long_fit_is_the_same_if_its_products_are_not_written_out(monkeypatch, penalty, shift):
+    random = np.random.default_rng(0)
+    X, weights = random.normal(size=(15_000, 4)), random.integers(0, 4, 15_000)
+    y = X[:, 0] + X[:, 1] * X[:, 2] + random.normal(size=len(X))
+    X[:, 3] += shift
+    model = taut.Regressor(features=taut.Polynomial(), penalty=penalty, alpha=[0.1, 0.01], cv=2)
+    expected, errors = model.fit(X, y, sample_weight=weights).predict(X), model.cv_.mean
+    monkeypatch.setattr(embedding, "SMALL_BYTES", 0)
+    np.testing.assert_allclose(
+        model.fit(X, y, sample_weight=weights).predict(X), expected, atol=1e-8
+    )
+    np.testing.assert_allclose(model.cv_.mean, errors, rtol=1e-6)
+
+
 def test_names():
     names = taut.Polynomial(3).fit(np.eye(2)).get_feature_names_out(["m", "v"])
     assert names.tolist() == ["m", "v", "m^2", "m*v", "v^2", "m^3", "m^2*v", "m*v^2", "v^3"]

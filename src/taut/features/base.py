@@ -16,6 +16,7 @@ from taut.arrays import EVERY, Array2D, Booleans, Floats, Integers, Selection
 from taut.errors import InputError
 
 if TYPE_CHECKING:
+    from taut.features.monomial_gram import MonomialGram
     from taut.features.ngram_counts import Hashing
 
 Source: TypeAlias = Any
@@ -138,6 +139,10 @@ class Map(PicklesFields, ABC):
             total += R[:, rows] @ (block if power == 1 else block * block)
         return total
 
+    def gram_shortcut(self, rows: int) -> "MonomialGram | None":
+        """Any faster way to the Gram matrix of so many rows than to multiply all pairs."""
+        return None
+
     def kernel(self, left: Source, right: Source) -> Floats:
         """`apply(left) @ apply(right).T`"""
         total = np.zeros((left.shape[0], right.shape[0]))
@@ -152,6 +157,22 @@ class Map(PicklesFields, ABC):
             return
         for rows in spans(piece.shape[0], max(BLOCK_ENTRIES // self.width, 1)):
             yield rows, self.apply(piece[rows])
+
+
+class EitherStorage(Map):
+    """A map with a field that says whether its output is sparse."""
+
+    is_sparse: bool
+
+    @abstractmethod
+    def _sparse_entries(self, source: Source) -> float: ...
+
+    @property
+    def is_dense(self) -> bool:
+        return not self.is_sparse
+
+    def entries(self, source: Source) -> float | None:
+        return self._sparse_entries(source) if self.is_sparse else None
 
 
 class Embedding(ABC):

@@ -10,13 +10,13 @@ from typing import Any, Self
 import numpy as np
 
 from taut.arrays import EVERY, Array2D, Booleans, Floats, Integers, Selection
-from taut.features.base import Map, Namer, Source, listed
+from taut.features.base import EitherStorage, Map, Namer, Source, listed
 from taut.features.numbers import dense, is_sparse
 from taut.features.sources import Lazy, Mixed, derived_rows
 
 
 @dataclass(frozen=True, eq=False)
-class Unchanged(Map):
+class Unchanged(EitherStorage):
     keeps_scale: Booleans
     is_sparse: bool
 
@@ -40,13 +40,7 @@ class Unchanged(Map):
     def own_scale(self, columns: Integers) -> Booleans:
         return self.keeps_scale[columns]
 
-    @property
-    def is_dense(self) -> bool:
-        return not self.is_sparse
-
-    def entries(self, source: Source) -> float | None:
-        if not self.is_sparse:
-            return None
+    def _sparse_entries(self, source: Source) -> float:
         return float(source.nnz if is_sparse(source) else np.count_nonzero(source))
 
 
@@ -181,7 +175,7 @@ class ChosenMap(_Prefaced):
 
 
 @dataclass(frozen=True, eq=False)
-class Stack(Map):
+class Stack(EitherStorage):
     parts: tuple[Map, ...]
     is_sparse: bool
 
@@ -218,13 +212,7 @@ class Stack(Map):
     def row_cost(self) -> float:
         return sum(part.row_cost for part in self.parts)
 
-    @property
-    def is_dense(self) -> bool:
-        return not self.is_sparse
-
-    def entries(self, source: Source) -> float | None:
-        if not self.is_sparse:
-            return None
+    def _sparse_entries(self, source: Source) -> float:
         counts = ((part.entries(source), part.width) for part in self.parts)
         return float(sum(source.shape[0] * width if n is None else n for n, width in counts))
 

@@ -6,7 +6,7 @@ from math import comb
 
 import numpy as np
 
-from taut.arrays import Integers
+from taut.arrays import Floats, Integers
 
 
 @dataclass(frozen=True)
@@ -73,3 +73,11 @@ class Monomials:
         """The factors of some of the terms of one degree."""
         positions = self.starts[degree - 1] + np.arange(*span.indices(self.count(degree)))
         return self.factors(positions)[:degree]
+
+
+def multiplied(by_column: Floats, factors: Integers) -> Floats:
+    """Terms by rows, from inputs by rows."""
+    product: Floats = by_column[factors[0]]
+    for factor in factors[1:]:
+        product *= by_column[factor]
+    return product

@@ -61,6 +61,9 @@ def _moments_about(
     stored = source.nnz // source.shape[0] if is_sparse(source) else width
     moved = np.flatnonzero(origin) if is_sparse(source) else slice(None)
     each = max(BLOCK_ENTRIES // max(stored + origin[moved].size, 1), 1)
+    if isinstance(source, np.ndarray):
+        # Its pieces cost nothing to set up, so they can be small enough for the cache.
+        each = min(each, max(each // 16, 16))
     for some in (rows[span] for span in spans(len(rows), each)):
         piece, share = source[some], shares[some]
         sums = np.empty((2, width))

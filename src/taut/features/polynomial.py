@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -14,20 +15,24 @@ from taut.errors import InputError
 from taut.features.base import (
     BLOCK_ENTRIES,
     Context,
+    EitherStorage,
     Embedding,
-    Map,
     Namer,
     Source,
     listed,
     require_room,
     spans,
 )
-from taut.features.monomials import Monomials
+from taut.features.monomial_gram import MonomialGram
+from taut.features.monomials import Monomials, multiplied
 from taut.features.numbers import dense, holds_sparse, moments, require_numbers, unit_scales
 from taut.features.sources import entries_of
 from taut.features.sparse_products import count_products, sparse_products
 
 MOST_DEGREE = 100
+# Fewer rows would not repay writing a Gram matrix out from its distinct entries, and each thread
+# holds all of those.
+_LEAST_GRAM_ROWS, _MOST_DISTINCT = 4000, 1_000_000
 
 
 @dataclass(repr=False, eq=False)
@@ -86,7 +91,7 @@ class _Tile(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class PolynomialMap(Map):
+class PolynomialMap(EitherStorage):
     """Products of `(x - shift) * scale`, if those are given. `keeps_scale` is for each input."""
 
     degree: int
@@ -128,12 +133,8 @@ class PolynomialMap(Map):
     def row_cost(self) -> float:
         return 0.03 * self.width + 2.0 * self.terms.starts[-2] + 2.0 * self.terms.inputs
 
-    @property
-    def is_dense(self) -> bool:
-        return not self.is_sparse
-
-    def entries(self, source: Source) -> float | None:
-        return count_products(source, self.terms) if self.is_sparse else None
+    def _sparse_entries(self, source: Source) -> float:
+        return count_products(source, self.terms)
 
     def own_scale(self, columns: Integers) -> Booleans:
         if self.shift is not None or not self.keeps_scale.any():
@@ -167,11 +168,11 @@ class PolynomialMap(Map):
             products = sparse_products(piece, self.terms)
             return products if columns is EVERY else products[:, columns]
         if columns is EVERY:
-            return _multiplied(self._factors_of(piece), self._every_term).T
+            return multiplied(self._factors_of(piece), self._every_term).T
         factors = self.terms.factors(listed(columns, self.width))
         used, places = np.unique(factors, return_inverse=True)
         by_column = self._factors_of(piece, used[used < self.terms.inputs])
-        return _multiplied(by_column, places.reshape(factors.shape)).T
+        return multiplied(by_column, places.reshape(factors.shape)).T
 
     @cached_property
     def _every_term(self) -> Integers:
@@ -213,7 +214,7 @@ class PolynomialMap(Map):
             if power == 2:
                 by_column *= by_column
             for tile in self._tiles:
-                yield rows, tile, _multiplied(by_column, tile.prefixes), by_column[tile.first : -1]
+                yield rows, tile, multiplied(by_column, tile.prefixes), by_column[tile.first : -1]
 
     def times(self, piece: Source, W: Floats) -> Floats:
         used = np.flatnonzero(W.any(axis=0))
@@ -240,6 +241,12 @@ class PolynomialMap(Map):
             for output, r in enumerate(R):
                 total[output, tile.span] += ((prefixes * r[rows]) @ columns.T)[tile.exists]
         return total
+
+    def gram_shortcut(self, rows: int) -> MonomialGram | None:
+        if self.distinct or self.degree == 1 or rows < _LEAST_GRAM_ROWS:
+            return None
+        fits = comb(self.terms.inputs + 2 * self.degree, 2 * self.degree) <= _MOST_DISTINCT
+        return MonomialGram(self.terms, self._factors_of) if fits else None
 
     def kernel(self, left: Source, right: Source) -> Floats:
         """Degree `k` adds a symmetric polynomial of `x * z`, which Newton's identities give."""
@@ -292,10 +299,3 @@ class PolynomialMap(Map):
             rest = np.delete(factors, place, axis=0)
             constant = np.full(len(dropped), self.width)
             yield dropped, self.terms.positions(rest) if len(rest) else constant
-
-
-def _multiplied(by_column: Floats, factors: Integers) -> Floats:
-    product: Floats = by_column[factors[0]]
-    for factor in factors[1:]:
-        product *= by_column[factor]
-    return product

@@ -1,10 +1,15 @@
 """An embedding's output, which is never written out."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from taut.arrays import Floats, Selection
 from taut.features.sources import Lazy
 from taut.matrices.base import dense_moments, row_blocks, typical_rows
+
+if TYPE_CHECKING:
+    from taut.features.monomial_gram import MonomialGram
 
 
 class Implicit:
@@ -15,7 +20,7 @@ class Implicit:
 
     def __init__(self, lazy: Lazy, weights: Floats | None, origin: Floats | None = None) -> None:
         """A shard is given its `origin`."""
-        self._map, self._source, self.shape = lazy.map, lazy.source, lazy.shape
+        self._map, self.source, self.shape = lazy.map, lazy.source, lazy.shape
         self.origin = np.zeros(self.shape[1]) if origin is None else origin
         if weights is not None:
             self.origin = far_origin(lazy[typical_rows(weights, self.shape[1])])
@@ -38,16 +43,16 @@ class Implicit:
 
     def matmul(self, W: Floats, rows: Selection) -> Floats:
         if not len(self._far):
-            return self._map.times(self._source[rows], W)
+            return self._map.times(self.source[rows], W)
         near = W.copy()
         near[:, self._far] = 0
-        eta = self._map.times(self._source[rows], near)
+        eta = self._map.times(self.source[rows], near)
         for some in self._far_columns(eta.shape[1]):
             eta += W[:, some] @ self.read(rows, some).T
         return eta
 
     def rmatmul(self, R: Floats, rows: slice, power: int = 1) -> Floats:
-        total = self._map.transposed_times(self._source[rows], R, power)
+        total = self._map.transposed_times(self.source[rows], R, power)
         for some in self._far_columns(R.shape[1]):
             total[:, some] = R @ self.read(rows, some) ** power
         return total
@@ -57,11 +62,15 @@ class Implicit:
 
     moments = dense_moments
 
+    def gram_shortcut(self, rows: int) -> "MonomialGram | None":
+        """It takes pieces of `source`."""
+        return None if len(self._far) else self._map.gram_shortcut(rows)
+
     def in_place(self) -> None:
         return None
 
     def read(self, rows: Selection, columns: Selection) -> Floats:
-        piece = np.asarray(self._map.apply(self._source[rows], columns))
+        piece = np.asarray(self._map.apply(self.source[rows], columns))
         return piece - self.origin[columns] if len(self._far) else piece
 
     def _far_columns(self, rows: int) -> list[Selection]:

@@ -10,6 +10,7 @@ from taut import parallel
 from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.matrices import products
 from taut.matrices.base import cut
+from taut.matrices.implicit import Implicit
 from taut.objectives.data import Data
 from taut.objectives.quadratic import Quadratic, SparseQuadratic
 from taut.objectives.scaling import ScalingRule
@@ -28,7 +29,7 @@ class Summary:
 
     @classmethod
     def of(cls, data: Data, keep_sparse: bool) -> "Summary":
-        return cls(*summed(_sums, data.parts, keep_sparse))
+        return cls(*summed(_sums, data.parts, keep_sparse, data.is_sharded))
 
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(
@@ -63,7 +64,13 @@ class Summary:
         return np.asarray(np.maximum(self.squares.sum() + change, 0) / (2 * self.weight))
 
 
-def _sums(data: Data, keep_sparse: bool) -> tuple[Array2D, Floats, Floats]:
+def _sums(data: Data, keep_sparse: bool, is_shard: bool) -> tuple[Array2D, Floats, Floats]:
+    if isinstance(matrix := data.matrix, Implicit) and (short := matrix.gram_shortcut(data.count)):
+        distinct = data.total_of_pieces(
+            lambda rows: short.sums(matrix.source[rows], data.weights[rows], data.targets[:, rows]),
+            matrix.shape[1],
+        )
+        return *short.written_out(distinct), _squares(data)
     if data.matrix.is_implicit and data.matrix.shape[1] > _SHARED_SQUARE:
         return _in_one_square(data)
     if keep_sparse:
@@ -72,7 +79,11 @@ def _sums(data: Data, keep_sparse: bool) -> tuple[Array2D, Floats, Floats]:
     def sums(rows: Selection) -> tuple[Array2D, ...]:
         piece, weights = data.matrix.read(rows, EVERY), data.weights[rows]
         both = np.vstack([weights, weights * data.targets[:, rows]])
-        return products.gram(piece, weights), both.sum(axis=1), products.times(both, piece)
+        # What one shard would not repay, all of them do.
+        gram = (
+            products.gram(piece, weights, start_up=0) if is_shard else products.gram(piece, weights)
+        )
+        return gram, both.sum(axis=1), products.times(both, piece)
 
     inner, totals, cross = data.total_of_pieces(sums, data.matrix.shape[1])
     gram, cross = np.empty((len(inner) + 1,) * 2), np.column_stack([totals, cross])
