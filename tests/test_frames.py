@@ -116,3 +116,30 @@ def test_repeated_names_and_lazy_tables_are_refused(example):
         taut.Regressor().fit(pd.DataFrame(example.X, columns=list("aabcd")), example.y)
     with pytest.raises(taut.InputError, match="Collect it first"):
         taut.Regressor().fit(pl.LazyFrame(example.X), example.y)
+
+
+@pytest.mark.parametrize("text", ["category", "string", "str", object])
+@pytest.mark.parametrize("number", ["float32", "int16", "Float64"])
+def test_pandas_columns_predict_as_those_of_polars_do(text, number):
+    random = np.random.default_rng(0)
+    train = pl.DataFrame({"x": random.normal(size=60), "shop": ["a", "b", "c"] * 20})
+    model = taut.Regressor(alpha=0.1).fit(train, random.normal(size=60))
+    new = {"x": [1, 2, 3, 4, 5, 6], "shop": ["c", " a", "B", None, "NA", "new"]}
+    with pytest.warns(taut.DataWarning, match="never saw in 3 rows, such as an empty cell"):
+        got = model.predict(pd.DataFrame(new).astype({"x": number, "shop": text}))
+    slope, a, b, c = model.coef_
+    assert_allclose(got, model.intercept_ + slope * np.arange(1, 7) + [c, a, b, 0, 0, 0])
+
+
+@pytest.mark.parametrize("text", ["category", "string"])
+def test_pandas_text_that_is_all_gaps_is_left_out(example, text):
+    frame = pd.DataFrame({"x": example.X[:, 0], "note": None}).astype({"note": text})
+    model = taut.Regressor(alpha=0.1).fit(frame, example.y)
+    assert model.get_feature_names_out().tolist() == ["x"]
+
+
+def test_a_level_that_is_not_unicode_is_refused_by_name():
+    model = taut.Regressor(alpha=0.1).fit(pd.DataFrame({"shop": ["a", "b"] * 5}), np.arange(10))
+    levels = pd.Index(["\ud800"], dtype=object)
+    with pytest.raises(taut.InputError, match="'shop' of X cannot be read"):
+        model.predict(pd.DataFrame({"shop": pd.Categorical.from_codes([0], levels)}))

@@ -111,9 +111,8 @@ def _censuses(batch: Batch, columns: list[Quantity]) -> dict[Quantity, tuple[Tab
     found = {}
     for column in columns:
         table = getattr(batch, column.field)
-        census = thinned(census_of(cells.as_written(table, column.name)))
-        outline = replace(table, frame=pl.DataFrame(), locate=str)
-        found[column] = outline, census.with_columns(pl.col("first") + batch.first)
+        census = thinned(census_of(cells.as_coded(table, column.name), batch.first))
+        found[column] = replace(table, frame=pl.DataFrame(), locate=str), census
     return found
 
 

@@ -1,7 +1,8 @@
 """pandas, Polars and Arrow tables."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -13,8 +14,10 @@ from narwhals.dtypes import DType
 from narwhals.exceptions import DuplicateError
 from polars.exceptions import PolarsError
 
-from taut.arrays import Array2D, Integers
+from taut.arrays import Array2D, Floats, Integers
 from taut.errors import InputError
+from taut.tables.coded import Coded, gathered
+from taut.tables.encoding import Kind
 from taut.tables.table import Table, require_columns
 from taut.text import listing, printable, quote
 
@@ -52,6 +55,26 @@ class Frame:
         matrix = self.data.to_numpy()
         # Decimals and nullable columns share no NumPy type with the others.
         return None if matrix.dtype == object else matrix
+
+    def at_hand(self, kinds: Mapping[str, Kind]) -> dict[str, Floats | Coded]:
+        """Of columns wanted as these `kinds`, pandas' finite numbers and its categories of text.
+
+        These need not go through Polars, which would take most of a prediction's time.
+        """
+        found: dict[str, Floats | Coded | None] = {}
+        if not self.data.implementation.is_pandas():
+            return {}
+        pd = nw.get_native_namespace(self.data)
+        for name, (_, column) in zip(self.columns, self.data.to_native().items(), strict=True):
+            kind, dtype = kinds.get(name), column.dtype
+            if kind == "number" and isinstance(dtype, np.dtype) and np.can_cast(dtype, float):
+                if np.isfinite(values := column.values).all():
+                    found[name] = values.astype(np.float64, copy=False)
+            elif kind == "category":
+                # `table` says what is wrong.
+                with suppress(*_UNREADABLE):
+                    found[name] = _coded(pd, column)
+        return {name: cells for name, cells in found.items() if cells is not None}
 
     def table(self) -> Table:
         types, series = dict(zip(self.columns, self.data.schema.dtypes(), strict=True)), {}
@@ -104,10 +127,8 @@ def _from_series(pd: Any, native: Any) -> pl.Series:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         unit = {"M": "datetime64[us]", "m": "timedelta64[us]"}.get(dtype.kind)
         return pl.Series(native.to_numpy(unit))
-    if isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories) <= len(native) + _FEW:
-        names = dtype.categories.tolist()
-        if all(type(name) is str for name in names):
-            return _gathered(pl.Series([*names, None], dtype=pl.Enum(names)), native.array.codes)
+    if (coded := _coded(pd, native)) is not None:
+        return coded.text() if isinstance(dtype, pd.StringDtype) else coded.as_enum()
     codes, distinct = native.factorize()
     values = [_plain(value) for value in distinct.tolist()]
     kinds = {type(value) for value in values}
@@ -116,15 +137,27 @@ def _from_series(pd: Any, native: Any) -> pl.Series:
         values = [float(value) for value in values]
     elif len(kinds) > 1 or kinds & {pd.Interval, pd.Period}:
         values = [str(value) for value in values]
-    return _gathered(pl.Series([*values, None], strict=False), codes)
+    return gathered(pl.Series([*values, None], strict=False), _gaps_last(codes, len(values)))
 
 
-def _gathered(values: pl.Series, codes: Integers) -> pl.Series:
-    """A gap's code is -1, which is the last place. Polars is fastest with unsigned positions."""
-    places = codes.astype(np.uint32)
-    if codes.min(initial=0) < 0:
-        np.minimum(places, len(values) - 1, out=places)
-    return values[pl.Series(places)]
+def _coded(pd: Any, native: Any) -> Coded | None:
+    """If its type is one for text."""
+    dtype = native.dtype
+    if isinstance(dtype, pd.StringDtype):
+        codes, distinct = native.array.factorize()
+    elif isinstance(dtype, pd.CategoricalDtype) and len(dtype.categories) <= len(native) + _FEW:
+        codes, distinct = native.array.codes, dtype.categories
+    else:
+        return None
+    names = np.asarray(distinct, object).tolist()
+    if not all(type(name) is str for name in names):
+        return None
+    return Coded(pl.Series(names, dtype=pl.String), _gaps_last(codes, len(names)))
+
+
+def _gaps_last(codes: Integers, cells: int) -> Integers:
+    """pandas gives a gap the code -1."""
+    return np.where(codes < 0, np.intp(cells), codes) if codes.min(initial=0) < 0 else codes
 
 
 def _plain(value: Any) -> Any:

@@ -57,10 +57,12 @@ def without_gaps(y: Any, rows: int) -> tuple[Any, Kept | None]:
         return y, None
     # Polars would read a name such as * as a pattern.
     series = series.alias("y")
-    gaps = series.is_null().to_numpy().astype(bool)
     if series.dtype.is_float():
-        gaps |= np.isnan(series.cast(nw.Float64).fill_null(0).to_numpy())
-    elif series.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object):
+        # A null comes out as NaN.
+        gaps = np.isnan(series.to_numpy())
+    else:
+        gaps = series.is_null().to_numpy().astype(bool)
+    if series.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object):
         # Arrow's CSV reader, for one, gives an empty cell of text as "".
         cells = series.to_list()
         gaps |= [isinstance(cell, str) and not cell.strip() for cell in cells]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ import polars as pl
 from taut.arrays import Floats
 from taut.errors import InputError
 from taut.tables import date_text, number_text
-from taut.tables.coded import cells_of, coded
+from taut.tables.coded import Coded
 from taut.tables.encoding import Kind
 from taut.tables.table import Table
 from taut.tables.text_column import (
@@ -23,6 +24,9 @@ from taut.tables.text_column import (
     tidied,
 )
 from taut.text import quote
+
+# A column that has been read: a category, or else Float64, Boolean or Datetime.
+Typed: TypeAlias = pl.Series | Coded
 
 # Up to this many different numbers may be a category's levels, as in 0, 1, 2, 3+.
 _FEW_NUMBERS = 12
@@ -86,12 +90,13 @@ def as_text(table: Table, name: str) -> pl.Series:
     return TextColumn(table, name, _spelt(_column(table, name))).text()
 
 
-def as_category(table: Table, name: str) -> pl.Series:
-    """The same as an Enum."""
-    text = as_coded(table, name)
-    written = cells_of(text)
-    cells = tidied(written)
-    return text if cells.equals(written) else coded(cells).gather(text.to_physical())
+def as_category(table: Table, name: str) -> Coded:
+    """The same, coded."""
+    return as_levels(as_coded(table, name))
+
+
+def as_levels(written: Coded) -> Coded:
+    return written.renamed(tidied(written.cells))
 
 
 def as_written(table: Table, name: str) -> pl.Series:
@@ -99,13 +104,13 @@ def as_written(table: Table, name: str) -> pl.Series:
     return _spelt(_column(table, name))
 
 
-def as_coded(table: Table, name: str) -> pl.Series:
-    """The same as an Enum."""
+def as_coded(table: Table, name: str) -> Coded:
+    """The same, coded."""
     series = _column(table, name)
-    return coded(series if series.dtype in (pl.Categorical, pl.Enum) else _spelt(series))
+    return Coded.of(series if series.dtype in (pl.Categorical, pl.Enum) else _spelt(series))
 
 
-READERS: dict[Kind, Callable[[Table, str], pl.Series]] = {
+READERS: dict[Kind, Callable[[Table, str], Typed]] = {
     "number": as_numbers,
     "boolean": as_booleans,
     "date": as_dates,
@@ -161,6 +166,13 @@ def sorts(written: pl.Series) -> pl.Series:
         date_text.looks_like(cells),
     ]
     return pl.DataFrame({str(place): test for place, test in enumerate(tests)}).hash_rows()
+
+
+def ready(column: Typed) -> Typed:
+    """Text is coded. A series loses its name, as Polars would read one such as * as a pattern."""
+    if isinstance(column, Coded):
+        return column
+    return Coded.of(column.rename("cells")) if column.dtype == pl.String else column.rename("cells")
 
 
 def is_pattern(name: str) -> bool:

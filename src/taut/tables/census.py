@@ -5,18 +5,18 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from taut.tables.coded import cells_and_codes
+from taut.tables.coded import Coded
 
 _MOST_WAITING = 256
 
 
-def census_of(text: pl.Series) -> pl.DataFrame:
-    """Each `cell`, the number of `rows` that hold it, and the position of the `first`."""
-    cells, codes = cells_and_codes(text)
+def census_of(text: Coded, start: int = 0) -> pl.DataFrame:
+    """Each `cell`, the number of `rows` that hold it, and the `first`, counting from `start`."""
+    cells, codes = text.cells, text.codes.astype(np.intp)
     rows = np.bincount(codes, minlength=len(cells))[: len(cells)]
     first, held = np.full(len(cells) + 1, len(codes)), np.flatnonzero(rows)
     np.minimum.at(first, codes, np.arange(len(codes)))
-    return pl.DataFrame({"cell": cells[held], "rows": rows[held], "first": first[held]})
+    return pl.DataFrame({"cell": cells[held], "rows": rows[held], "first": start + first[held]})
 
 
 def is_drawn(most: int) -> pl.Expr:

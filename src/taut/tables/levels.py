@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from taut.arrays import Integers
-from taut.tables.coded import cells_and_codes
+from taut.tables.coded import Coded
 
 MISSING, UNSEEN = -1, -2
 
@@ -22,20 +22,19 @@ def levels_of(census: pl.DataFrame, merge_spellings: bool) -> tuple[tuple[str, .
 
     Such a level takes its commonest spelling.
     """
-    counts = census.select("rows", level="cell")
-    counts = counts.with_columns(key=_key(pl.col("level")))
+    counts = census.select("rows", level="cell", key=_key(pl.col("cell")))
     counts = counts.sort(["key", "rows", "level"], descending=[False, True, False])
-    repeated = counts.filter(pl.col("key").is_duplicated())
-    if not merge_spellings or repeated.is_empty():
+    if not merge_spellings or counts["key"].n_unique() == len(counts):
         return tuple(counts["level"].to_list()), []
+    repeated = counts.filter(pl.col("key").is_duplicated())
     example = repeated.filter(pl.col("key") == repeated["key"][0])["level"]
     return tuple(counts.filter(pl.col("key").is_first_distinct())["level"]), example.to_list()
 
 
 def codes_of(text: pl.Series, levels: Sequence[str]) -> Integers:
     """Each row's position among `levels`, or MISSING or UNSEEN."""
-    cells, codes = cells_and_codes(text)
-    return matched(cells, levels).take(codes)
+    coded = Coded.of(text)
+    return matched(coded.cells, levels).take(coded.codes)
 
 
 def matched(cells: pl.Series, levels: Sequence[str]) -> Integers:

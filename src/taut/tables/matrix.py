@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from taut.arrays import Array2D, Floats, Integers
 from taut.tables import cells
-from taut.tables.coded import cells_and_codes
+from taut.tables.coded import Coded
 from taut.tables.encoding import CYCLES, Column
 from taut.tables.levels import MISSING, UNSEEN, matched
 from taut.tables.table import Table
@@ -68,11 +68,10 @@ def pooled_mean(parts: Sequence[tuple[float, float]]) -> tuple[float, float]:
     return parts[0] if len(parts) == 1 else mean_and_weight(*np.array(parts).T)
 
 
-def entries_of(column: Column, series: pl.Series, start: int) -> list[Entry]:
+def entries_of(column: Column, series: cells.Typed, start: int) -> list[Entry]:
     last = start + column.size - 1
-    if column.kind == "category":
-        different, codes = cells_and_codes(series)
-        levels = matched(different, column.levels)
+    if isinstance(series, Coded):
+        levels, codes = matched(series.cells, column.levels), series.codes
         known = levels != UNSEEN if column.missing else levels >= 0
         return [Entry(np.where(levels == MISSING, last, start + levels * known), known, codes)]
     values = values_of(series)

@@ -7,6 +7,7 @@ import polars as pl
 
 from taut.tables import cells, date_text, number_text
 from taut.tables.census import is_drawn
+from taut.tables.coded import Coded
 from taut.tables.encoding import Kind
 from taut.tables.table import Table
 from taut.tables.text_column import TextColumn
@@ -24,7 +25,7 @@ class Reading:
     decimal: number_text.Mark | None = None
     date_order: date_text.Order | None = None
 
-    def of(self, table: Table, name: str) -> pl.Series:
+    def of(self, table: Table, name: str) -> cells.Typed:
         decimal, order = table.decimal or self.decimal, table.date_order or self.date_order
         return cells.READERS[self.kind](replace(table, decimal=decimal, date_order=order), name)
 
@@ -37,12 +38,14 @@ def reading_of(
     frame, repeats = pl.DataFrame({name: census["cell"]}), census["rows"]
     different = replace(outline, frame=frame, locate=lambda row: locate(census["first"][row]))
     read = cells.READERS[kind](different, name) if kind else cells.typed(different, name, repeats)
+    if isinstance(read, Coded) or read.dtype == pl.String:
+        return Reading("category")
     column = TextColumn(different, name, different.column(name).rename("cells"))
     if read.dtype == pl.Float64:
         return Reading("number", decimal=column.decimal_mark())
     if read.dtype == pl.Datetime:
         return Reading("date", date_order=column.date_order())
-    return Reading("boolean" if read.dtype == pl.Boolean else "category")
+    return Reading("boolean")
 
 
 def thinned(census: pl.DataFrame) -> pl.DataFrame:

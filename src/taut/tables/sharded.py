@@ -18,7 +18,7 @@ from taut.shards.opened import Opened, Scanned
 from taut.shards.values import Rowwise, Shards, gathered, mapped
 from taut.tables import cells
 from taut.tables.census import Merger, census_of
-from taut.tables.coded import coded
+from taut.tables.coded import Coded, as_enum
 from taut.tables.encoding import Kind
 from taut.tables.readings import Reading, reading_of, thinned
 from taut.tables.table import Table, require_columns
@@ -121,6 +121,9 @@ class ShardedTable(Rowwise):
     def _converted(self, readings: dict[str, Reading]) -> Shards:
         converted: Shards = mapped(_converted, self.written(readings), readings)
         converted = converted.kept(24.0 * len(self) * len(readings))
+        if all(reading.kind == "category" for reading in readings.values()):
+            # Any cell can be a level.
+            return converted
         try:
             gathered(len, converted)
         except InputError:
@@ -131,10 +134,10 @@ class ShardedTable(Rowwise):
 
     def _readings(self, kinds: Mapping[str, Kind | None]) -> dict[str, Reading]:
         mergers = [Merger(thinned) for _ in kinds]
-        found = mapped(_censuses, self.written(kinds), list(kinds)).each()
-        for start, censuses in zip(self.edges.tolist(), found, strict=False):
+        starts = self.runner.given(self.edges[:-1].tolist())
+        for censuses in mapped(_censuses, self.written(kinds), list(kinds), starts).each():
             for merger, census in zip(mergers, censuses or (), strict=False):
-                merger.add(census.with_columns(pl.col("first") + start))
+                merger.add(census)
         return {
             name: reading_of(self.outline, name, kind, merger.total(), self.locate)
             for (name, kind), merger in zip(kinds.items(), mergers, strict=True)
@@ -160,16 +163,15 @@ AnyTable: TypeAlias = Table | ShardedTable
 def read_columns(table: AnyTable, kinds: Mapping[str, Kind | None]) -> Any:
     """For each shard, the columns by name: as these kinds, or else as what they evidently hold.
 
-    Text is an Enum.
+    Text is `Coded`.
     """
     require_columns(list(kinds), table.columns, table.name)
     if isinstance(table, ShardedTable):
         return table.read(kinds)
-    read = {
-        n: (cells.READERS[kind] if kind else cells.typed)(table, n) for n, kind in kinds.items()
+    return {
+        name: cells.ready((cells.READERS[kind] if kind else cells.typed)(table, name))
+        for name, kind in kinds.items()
     }
-    # Polars would read a name such as * as a pattern.
-    return {n: (coded(s) if s.dtype == pl.String else s).rename("cells") for n, s in read.items()}
 
 
 def read_column(table: AnyTable, name: str, kind: Kind | None) -> Any:
@@ -241,29 +243,29 @@ def _compact(series: pl.Series) -> pl.Series:
     if series.dtype != pl.String:
         return series
     top = series.head(_TOP_CELLS).to_list()
-    return coded(series) if 2 * len(set(top)) <= len(top) else series
+    return as_enum(series) if 2 * len(set(top)) <= len(top) else series
 
 
-def _censuses(table: Table, names: list[str]) -> list[pl.DataFrame]:
-    return [thinned(census_of(cells.as_coded(table, name))) for name in names]
+def _censuses(table: Table, names: list[str], start: int) -> list[pl.DataFrame]:
+    return [thinned(census_of(cells.as_coded(table, name), start)) for name in names]
 
 
-def _converted(table: Table, readings: dict[str, Reading]) -> dict[str, pl.Series]:
-    return {name: reading.of(table, name).rename("cells") for name, reading in readings.items()}
+def _converted(table: Table, readings: dict[str, Reading]) -> dict[str, cells.Typed]:
+    return {name: cells.ready(reading.of(table, name)) for name, reading in readings.items()}
 
 
 def _joined(
-    numbers: dict[str, Floats], rest: dict[str, pl.Series], names: list[str]
-) -> dict[str, pl.Series]:
+    numbers: dict[str, Floats], rest: dict[str, cells.Typed], names: list[str]
+) -> dict[str, cells.Typed]:
     return {
         name: rest[name] if name in rest else pl.Series("cells", numbers[name], nan_to_null=True)
         for name in names
     }
 
 
-def _uncoded(columns: dict[str, pl.Series], name: str) -> pl.Series:
+def _uncoded(columns: dict[str, cells.Typed], name: str) -> pl.Series:
     series = columns[name]
-    return series.cast(pl.String) if series.dtype == pl.Enum else series
+    return series.text() if isinstance(series, Coded) else series
 
 
 def _first(is_bad: pl.Series) -> int | None:

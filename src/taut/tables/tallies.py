@@ -9,7 +9,9 @@ import polars as pl
 
 from taut.arrays import Floats
 from taut.shards.values import Shards, mapped
+from taut.tables.cells import Typed
 from taut.tables.census import Merger, census_of, different_cells, sampled
+from taut.tables.coded import Coded
 from taut.tables.encoding import Kind
 from taut.tables.matrix import CYCLE_CODES, mean_and_weight, pooled_mean, values_of
 
@@ -76,23 +78,23 @@ def tallied(typed: Any, weights: Any, names: list[str], most: int) -> dict[str, 
 
 
 def _tallies(
-    typed: dict[str, pl.Series], weights: Floats | None, names: list[str], most: int | None
+    typed: dict[str, Typed], weights: Floats | None, names: list[str], most: int | None
 ) -> dict[str, Tally]:
     if weights is None or weights.all():
         return {name: _tally(typed[name], weights, most) for name in names}
     # A row of weight zero is no row: it brings no level and no gap.
-    counts = weights > 0
-    return {name: _tally(typed[name].filter(counts), weights[counts], most) for name in names}
+    rows = np.flatnonzero(weights)
+    return {name: _tally(typed[name][rows], weights[rows], most) for name in names}
 
 
-def _tally(series: pl.Series, weights: Floats | None, most: int | None) -> Tally:
+def _tally(series: Typed, weights: Floats | None, most: int | None) -> Tally:
     missing = series.null_count()
     tally = Tally("number", most, len(series) - missing, missing)
-    if series.dtype == pl.Enum:
+    if isinstance(series, Coded):
         tally.kind, tally.cells = "category", Merger(partial(sampled, most=most))
         tally.cells.add(sampled(census_of(series), most))
-        first = (series.drop_nulls() if missing else series).head(_FIRST_CELLS)
-        tally.spaces = [cell.count(" ") for cell in first.to_list()]
+        codes = series.codes[series.codes < len(series.cells)] if missing else series.codes
+        tally.spaces = [cell.count(" ") for cell in series.cells[codes[:_FIRST_CELLS]].to_list()]
         return tally
     values = values_of(series)
     tally.means = [mean_and_weight(values, weights)]

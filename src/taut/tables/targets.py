@@ -10,6 +10,7 @@ from taut.errors import InputError
 from taut.losses import named
 from taut.shards.values import gathered, mapped
 from taut.tables.census import Merger, census_of, sampled
+from taut.tables.coded import Coded
 from taut.tables.levels import codes_of, levels_of
 from taut.tables.sharded import AnyTable, ShardedTable, read_column, refuse_any
 from taut.text import quote
@@ -70,7 +71,7 @@ def _labels(table: AnyTable, name: str) -> Any:
     if all(gathered(_are_numbers, text)):
         return label_numbers(table, name, text)
     merger = Merger(partial(sampled, most=None))
-    for census in gathered(census_of, text):
+    for census in gathered(census_of, mapped(Coded.of, text)):
         merger.add(census)
     return mapped(_as_levels, text, levels_of(merger.total(), merge_spellings=True)[0])
 

@@ -5,10 +5,11 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from taut.arrays import Array2D, Floats
 from taut.shards.values import ShardedRows, gathered, mapped
+from taut.tables.cells import Typed
+from taut.tables.coded import Coded
 from taut.tables.encoding import Column, Encoding
 from taut.tables.matrix import (
     Entry,
@@ -84,7 +85,7 @@ def _entry_count(column: Column) -> int:
 
 
 def _parts(
-    encoding: Encoding, typed: dict[str, pl.Series]
+    encoding: Encoding, typed: dict[str, Typed]
 ) -> Iterator[tuple[Column, int, list[Entry]]]:
     for column, start in zip(encoding.columns, encoding.starts, strict=False):
         if column.size:
@@ -93,7 +94,7 @@ def _parts(
 
 
 def _first_positions(
-    encoding: Encoding, typed: dict[str, pl.Series], weights: Floats | None
+    encoding: Encoding, typed: dict[str, Typed], weights: Floats | None
 ) -> list[int]:
     """For each entry, the least position that a row with weight gives it."""
     counted = True if weights is None else weights > 0
@@ -108,7 +109,7 @@ def _first_positions(
 
 def _matrix(
     encoding: Encoding,
-    typed: dict[str, pl.Series],
+    typed: dict[str, Typed],
     rows: int,
     firsts: list[int] | None,
     as_dense: bool,
@@ -116,8 +117,8 @@ def _matrix(
     entries: list[Entry] = []
     gappy = []
     for column, start, own in _parts(encoding, typed):
-        if column.has_value and column.missing:
-            gappy.append((len(entries), start, values_of(typed[column.name])))
+        if column.missing and not isinstance(series := typed[column.name], Coded):
+            gappy.append((len(entries), start, values_of(series)))
         entries += own
     if firsts is not None:
         entries = list(map(_without_level, entries, firsts))
