@@ -50,7 +50,9 @@ def in_shards(
     else:
         names, table = [name for name in given if isinstance(name, str)], opened.rows
         if not isinstance(table, ShardedTable):
-            table = ShardedTable(table, opened.edges, opened.columns, as_written=names)
+            labels = given.groups, given.y if task == "classification" else None
+            as_written = [name for name in labels if isinstance(name, str)]
+            table = ShardedTable(table, opened.edges, opened.columns, as_written)
         given = _read(task, loss, table, given)
         X = table.select([column for column in table.columns if column not in names])
         require_cells((len(X), len(X.columns)))

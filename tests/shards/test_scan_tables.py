@@ -103,10 +103,11 @@ def test_files_that_go_on_below_their_top(scanned, kind):
 
 
 @pytest.mark.parametrize("cell", ["1", "0.123456789012"])
-def test_a_shard_s_numbers_fill_much_of_its_room_and_no_more(scanned, cell):
+def test_a_shard_s_numbers_fill_much_of_three_shards_room_and_it_is_open_alone(scanned, cell):
     rows = f"{cell},{cell},{cell}\n" * 50_000
-    shards = shards_of(scanned("a,b,c\n" + rows, memory=64 * 100_000))
-    assert 40_000 < max(8 * 3 * len(shard) for shard in shards) <= 100_100
+    with scanned("a,b,c\n" + rows, memory=64 * 100_000).opened() as opened:
+        assert 3 * 40_000 < 8 * 3 * np.diff(opened.edges).max() <= 3 * 100_100
+        assert opened.rows.runner.at_once == 1
 
 
 @pytest.mark.parametrize("memory", [1000, 5000, 9000, 17_000])

@@ -32,6 +32,7 @@ _TOP_LINES, _TOP_BYTES = 2_100, 1 << 21
 _TAIL_ROWS = 64
 # What a cell takes in a sparse matrix.
 _ENTRY_BYTES = 12
+_MOST_MERGED = 3
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class _DelimitedPlan(Plan):
         note_empty_rows(self.top.name, sum(count.empty for count in counts), notes)
         if any(count.has_total for count in counts) or may_end_in_summary(tail):
             earlier = [part.above(lines[0]) for part in parts if part.first_line < lines[0]]
-            at_once = min(parallel.count(), SHARDS_AT_ONCE)
+            at_once = min(parallel.count(), self.at_once)
             tallies = parallel.in_order(lambda part: tally_of(part.table()), earlier, at_once)
             if (kept := len(without_totals(tail, notes, list(tallies)))) < len(tail):
                 stop_at(lines[kept])
@@ -125,6 +126,7 @@ def plan_delimited(
     file: File,
     room: float,
     worthwhile: float,
+    in_turn: bool,
     shelf: Callable[[], Shelf],
     options: Options,
     expected: tuple[str, ...],
@@ -134,7 +136,8 @@ def plan_delimited(
     """In parts whose cells take about `room` bytes.
 
     Cells last only until they are numbers. So where that would be less than a `worthwhile` amount
-    of text, it is the numbers that get the room.
+    of text, it is the numbers that get the room. If the parts may be visited `in_turn`, small ones
+    are then merged, and as many times fewer are open at once.
     """
     name, wide = file.name, _wide_encoding(file, options.encoding, notes)
     given = "utf_8" if wide else options.encoding
@@ -150,10 +153,11 @@ def plan_delimited(
     cell_bytes = len(top) / (text.count(dialect.separator) + text.count("\n"))
     by_numbers = room * min(cell_bytes / _ENTRY_BYTES, 1)
     size = int(max(room / TEXT_GROWTH, min(by_numbers, worthwhile))) + 1
+    merged = min(max(round(2 * worthwhile / size), 1), _MOST_MERGED) if in_turn else 1
 
     def contents() -> Iterator[bytes]:
         nonlocal encoding
-        for content in cut(blocks(), size, end_of):
+        for content in cut(blocks(), merged * size, end_of):
             # What is not UTF-8 may first show itself far down.
             if given is None and encoding == "utf_8":
                 encoding = encoding_of(name, content, notes)
@@ -176,7 +180,7 @@ def plan_delimited(
         for (chunk, line), end in zip(chunks, ends, strict=True)
         if end > layout.start
     ]
-    return _DelimitedPlan(without_rows(table), parts)
+    return _DelimitedPlan(without_rows(table), parts, SHARDS_AT_ONCE // merged)
 
 
 def _wide_encoding(file: File, given: str | None, notes: list[str]) -> str | None:

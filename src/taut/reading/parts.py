@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from taut.reading.places import Parts
 from taut.shards.slices import edges_for
+from taut.shards.visits import SHARDS_AT_ONCE
 from taut.tables.table import Table
 
 
@@ -32,10 +33,14 @@ class Part(ABC):
 
 @dataclass(frozen=True)
 class Plan:
-    """A file in `parts`. `top` has no rows, only the file's columns and conventions."""
+    """A file in `parts`. `top` has no rows, only the file's columns and conventions.
+
+    The budget allows for so many of the parts `at_once`.
+    """
 
     top: Table
     parts: Sequence[Part]
+    at_once: int = SHARDS_AT_ONCE
 
     def finished(self, counts: list[Census], notes: list[str]) -> list[tuple[Part, int]]:
         """The parts, and the number of rows in each, once all of them have been counted."""

@@ -64,6 +64,7 @@ def opened(request: Request) -> Iterator[Opened]:
     require_columns(request.categorical, agreement.columns, agreement.name)
     parts = [part for plan in plans for part in plan.parts]
     with runner_for(len(parts), request.memory, check, request.client) as runner:
+        runner.at_once = min(plan.at_once for plan in plans)
         counts = iter(counted(mapped(methodcaller("census"), runner.given(parts, "X"))))
         finished: list[tuple[Part, int]] = []
         for plan in plans:
@@ -100,4 +101,4 @@ def _plan(
     how = options, expected, request.keep_empty_rows, notes
     if is_parquet(head) or head.startswith(ZIP_START):
         return plan_in_memory(table_of(file.name, b"".join(file.blocks()), *how), each)
-    return plan_delimited(file, each, request.worthwhile_text, shelf, *how)
+    return plan_delimited(file, each, request.worthwhile_text, request.client is None, shelf, *how)

@@ -46,6 +46,15 @@ class Shelf:
                 raise cannot_cache(error) from error
         return Stored(self, start, tuple(zip(places, sizes, strict=True)))
 
+    def view(self, start: int, size: int) -> memoryview:
+        """It is writable, as compiled loops prefer, yet cannot change the file."""
+        if size >= _LEAST_MAPPED:
+            descriptor = self.file.fileno()
+            return memoryview(mmap.mmap(descriptor, size, access=mmap.ACCESS_COPY, offset=start))
+        with self._lock:
+            self.file.seek(start)
+            return memoryview(bytearray(self.file.read(size)))
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -60,11 +69,7 @@ class Stored:
         return max(place + size for place, size in self.pieces if size)
 
     def load(self) -> Any:
-        # A private mapping is writable, as compiled loops prefer, yet cannot change the file.
-        mapped = mmap.mmap(
-            self.shelf.file.fileno(), self.nbytes, access=mmap.ACCESS_COPY, offset=self.start
-        )
-        whole = memoryview(bytearray(mapped) if self.nbytes < _LEAST_MAPPED else mapped)
+        whole = self.shelf.view(self.start, self.nbytes)
         outline, *buffers = (whole[at : at + size] for at, size in self.pieces)
         return pickle.loads(outline, buffers=buffers)
 

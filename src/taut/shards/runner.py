@@ -14,7 +14,7 @@ from taut.arrays import Floats, Integers
 from taut.shards.lockstep import Lockstep
 from taut.shards.steps import Step, inputs_first, unchanged
 from taut.shards.values import Shards
-from taut.shards.visits import Slot, Sums, added, visit
+from taut.shards.visits import SHARDS_AT_ONCE, Slot, Sums, added, visit
 
 if TYPE_CHECKING:
     from taut.shards.checkpoint import Checkpoint
@@ -35,6 +35,8 @@ class Runner(ABC):
 
     # Nanoseconds that a pass takes however little it does.
     latency = 0.0
+    # The most shards that this process has open.
+    at_once = SHARDS_AT_ONCE
 
     def __init__(self, count: int, memory: float, check: Callable[[], None] | None = None) -> None:
         self.count, self.memory, self._check = count, memory, check or (lambda: None)
@@ -173,7 +175,7 @@ class Threads(Runner):
             slot.forget_all_but(self.live)
         leaves = {s.token: self.leaves[s] for s in inputs_first(steps) if s.function is None}
         own = [{token: values[index] for token, values in leaves.items()} for index in indices]
-        return visit(steps, slots, own)
+        return visit(steps, slots, own, self.at_once)
 
     def close(self) -> None:
         for slot in self._slots:

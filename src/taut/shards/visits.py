@@ -71,11 +71,14 @@ class _Visit:
 
 
 def visit(
-    steps: Sequence[Step], slots: Sequence[Slot], leaves: Sequence[Mapping[str, Any]]
+    steps: Sequence[Step],
+    slots: Sequence[Slot],
+    leaves: Sequence[Mapping[str, Any]],
+    most_at_once: int = SHARDS_AT_ONCE,
 ) -> Iterator[list[Any]]:
     """The steps' values for each shard in turn. The disk reads later shards meanwhile."""
     loaded: set[str] = set()
-    at_once = min(parallel.count(), SHARDS_AT_ONCE)
+    at_once = min(parallel.count(), most_at_once)
 
     def values(index: int) -> list[Any]:
         for later in slots[index + at_once :][:1]:
