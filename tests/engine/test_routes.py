@@ -103,6 +103,15 @@ def test_small_ridge_paths_need_little_mending(kind, shape, alphas, monkeypatch)
         Reference(kind, X, y, "ridge").check_path(path, [0, 1, len(alphas) // 2])
 
 
+def test_ridge_paths_in_the_span_of_many_rows_need_no_factor(monkeypatch):
+    stacks, mended = spy(monkeypatch, SideBySide, "propose"), spy(monkeypatch, Newton, "solve")
+    X, y = draw("logistic", 510, 800)
+    path = path_of("logistic", X, y, penalty="ridge", alphas=np.geomspace(1, 0.01, 21))
+    assert stacks
+    assert not mended
+    Reference("logistic", X, y, "ridge").check_path(path, [20])
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_the_compiled_path_shares_out_long_columns(threads, monkeypatch):
     monkeypatch.setattr(chords, "_WORTH_SHARING", 0)

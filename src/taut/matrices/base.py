@@ -82,6 +82,14 @@ def in_cache(array: Floats) -> list[slice]:
     return cut(len(array), array.size >> 15)
 
 
+def mirror(square: Floats) -> None:
+    """Copy its lower triangle over its upper, in tiles that stay in the cache."""
+    for span in cut(len(square), -(-len(square) // 128)):
+        square[: span.start, span] = square[span, : span.start].T
+        tile = square[span, span]
+        np.copyto(tile, tile.T, where=~np.tri(len(tile), dtype=bool))
+
+
 def row_blocks(matrix: Matrix, threads: int, rows_each: int) -> list[slice]:
     """Blocks of at most about `rows_each` rows, the same number for each thread."""
     rows = matrix.shape[0]

@@ -10,7 +10,7 @@ from scipy import sparse
 from taut import parallel
 from taut.arrays import Array2D, Floats, Integers
 from taut.compiled import inlined, kernel, prefetch
-from taut.matrices.base import cut
+from taut.matrices.base import cut, mirror
 from taut.matrices.kernels import Vectors
 from taut.matrices.vectors import by_column, combine, compressed, some
 
@@ -27,20 +27,15 @@ def gram(left: Array2D, rows: Vectors, weights: Floats, known: int) -> Floats:
     # Dealt in turn, since later rows of a triangle are longer.
     spans = cut(count, 8 * parallel.count())
     parallel.each(fill, [spans[i :: parallel.count()] for i in range(parallel.count())])
-    _mirror(out[:, known:])
+    mirror(out[:, known:])
     return out
 
 
 def narrow_gram(rows: Vectors, weights: Floats, width: int) -> Floats:
     out = np.zeros((width, width))
     _row_gram(rows, np.require(weights, requirements=["C", "W"]), out)
-    _mirror(out)
+    mirror(out)
     return out
-
-
-def _mirror(square: Floats) -> None:
-    """Fill the zeros above the diagonal from below it."""
-    square += np.tril(square, -1).T
 
 
 def compressed_gram(csr: Array2D, weights: Floats) -> Array2D:

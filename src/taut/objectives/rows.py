@@ -116,6 +116,12 @@ class RowObjective:
             joined = joined.take(self._columns, axis=1)
         return joined.reshape(*leading, -1)
 
+    def sums_of(self, multiples: Floats) -> Floats:
+        """The scaled rows times these `multiples`, summed. For rows in memory."""
+        data, leading = self.data, multiples.shape[:-1]
+        parts = data.total(lambda rows: data.correlate(multiples[..., rows], rows))
+        return self.scaling.scaled_sums(self.joined(parts, leading))
+
     def evaluate(self, w: Floats, through: "RowObjective | None" = None) -> Evaluation:
         """`through` is a part of this objective that `w` belongs to, and predicts more cheaply."""
         data, predictor = self.data, through or self

@@ -9,7 +9,7 @@ from scipy import sparse
 from taut import parallel
 from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.matrices import products
-from taut.matrices.base import cut
+from taut.matrices.base import cut, mirror
 from taut.matrices.implicit import Implicit
 from taut.objectives.data import Data
 from taut.objectives.quadratic import Quadratic, SparseQuadratic
@@ -124,7 +124,6 @@ def _in_one_square(data: Data) -> tuple[Array2D, Floats, Floats]:
         parallel.each(partial(fill, rows), cut(len(rows), 4))
         products.add_lower_kernel(gram, block.T)
         cross += (data.targets[:, rows] * block[:, 0]) @ block
-    for row in range(1, width):
-        gram[:row, row] = gram[row, :row]
+    mirror(gram)
     data.tally.passes.append(len(kept) / len(data.weights))
     return gram, cross, _squares(data)

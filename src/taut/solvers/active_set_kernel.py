@@ -324,7 +324,7 @@ class Factor(NamedTuple):
 
 @kernel
 def gradient_of(
-    rows: Rows, first: int, length: int, w: Floats, active: Integers, gradient: Floats
+    rows: Rows, first: int | np.intp, length: int, w: Floats, active: Integers, gradient: Floats
 ) -> None:
     """From the rows `first:length`. `w` is changed meanwhile."""
     X, slope = rows.columns, rows.slope

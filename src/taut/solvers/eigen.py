@@ -1,16 +1,29 @@
-"""Eigendecompositions that spare memory, and leave Ctrl-C live."""
+"""Factorisations that spare memory, and leave Ctrl-C live."""
 
 import ctypes
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cython_lapack
+from scipy.linalg import cython_lapack, lapack
 
 from taut import parallel
 from taut.arrays import Floats
 
 # From this order on, NumPy's routine takes too much memory: four squares, where this takes two.
 LEAN_ORDER = 1500
+# SciPy's Cholesky factor copies less than NumPy's, but keeps other threads waiting.
+_BRIEF_ORDER = 700
+
+
+def upper_factor(system: Floats) -> Floats | None:
+    """Cholesky's, or None if there is none. `system` may be overwritten."""
+    if len(system) < _BRIEF_ORDER:
+        upper, failed = lapack.dpotrf(system.T, overwrite_a=True)
+        return None if failed or not np.isfinite(upper.trace()) else upper
+    try:
+        return np.asarray(parallel.factorise(np.linalg.cholesky, system.T).T)
+    except np.linalg.LinAlgError:
+        return None
 
 
 def eigen(square: Floats, overwrite: bool = False) -> tuple[Floats, Floats]:

@@ -102,8 +102,7 @@ def from_few_products(
     dropped = min(int(is_slight.all(axis=0).sum()), count - 1)
     basis = vectors[:, dropped:]
     combined = basis.T @ residuals
-    parts = data.total(lambda rows: data.correlate(combined[:, rows], rows), len(combined))
-    sums = scaling.scaled_sums(whole.joined(parts, (len(combined),)))
+    sums = whole.sums_of(combined)
 
     relative, spans = basis / strengths, cut(sums.shape[1], count * sums.shape[1] >> 16)
     reach = np.concatenate([np.abs(relative @ sums[:, span]).max(axis=0) for span in spans])
@@ -119,8 +118,6 @@ def from_few_products(
             return (residuals[:, rows] @ whole.written_out(rows, near),)
 
         gradient[:, np.searchsorted(seen, near)] = data.total_of_pieces(exactly, len(near))[0]
-        own = part.data.total(lambda rows: part.data.correlate(residuals[:, rows], rows), count)
-        own_gradient = part.scaling.scaled_sums(part.joined(own, (count,)))
-        gradient[:, np.searchsorted(seen, columns)] = own_gradient
+        gradient[:, np.searchsorted(seen, columns)] = part.sums_of(residuals)
     gradient = gradient.reshape(*W.shape[:-1], -1)
     return Check(Evaluation(W, value @ data.weights, gradient, pearson @ data.weights), seen)

@@ -1,7 +1,11 @@
-"""Ridge at neighbouring alphas in one array, where a Newton step costs little but its Python.
+"""Ridge at neighbouring alphas in one array, so that they share products and Python.
 
-Each model has its own nonlinear conjugate gradients. The middle one's Hessian preconditions all.
+Each model has its own nonlinear conjugate gradients. The middle one's Hessian preconditions all,
+unless there are too many coefficients to factorise it: then its diagonal must do.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +19,7 @@ from taut.solvers.smooth_steps import CholeskyStep
 
 # The least alpha of a stack over its largest.
 _SPAN = 0.3
+_MOST_FACTORED = 500
 _MOST_STEPS, _STEPS_PER_HESSIAN = 60, 12
 
 
@@ -22,18 +27,20 @@ class SideBySide:
     name = "Newton, cholesky"
 
     @staticmethod
-    def suits(objective: RowObjective) -> bool:
+    def suits(objective: RowObjective, is_orthogonal: bool = False) -> bool:
+        """Columns that are orthogonal to each other need no factor."""
         data, width = objective.data, objective.start.shape[1]
         if objective.quadratic or objective.has_straights or data.is_sharded:
             return False
-        return objective.start.size <= 500 and bool(data.targets.size * (1000 + width) <= 4e6)
+        if objective.start.size > _MOST_FACTORED:
+            return is_orthogonal and len(objective.start) == 1
+        return bool(data.targets.size * (1000 + width) <= 4e6)
 
     def __init__(self, objective: RowObjective, penalty: ElasticNet, limits: Limits) -> None:
-        self._objective, self._penalty, self._stepper = objective, penalty, CholeskyStep(objective)
+        self._objective, self._penalty = objective, penalty
+        self._stepper = CholeskyStep(objective) if objective.start.size <= _MOST_FACTORED else None
         self._goal = limits.tol / 200 * objective.null_value
         self._steps = min(limits.max_iter, _MOST_STEPS)
-        rows = self._rows = objective.data.weighted_rows
-        self._Z = objective.written_out(rows, np.arange(objective.start.shape[1]))
         # The last model, and its change with log alpha over some span of that.
         self._alpha, self._w = np.inf, objective.start
         self._rate, self._span = np.zeros_like(self._w), 0.0
@@ -55,9 +62,13 @@ class SideBySide:
 
     def _descend(self, W: Floats, penalty: ElasticNet) -> None:
         """In place."""
-        data, loss, Z, l2 = self._objective.data, self._objective.loss, self._Z, penalty.l2
-        y, weights = data.targets[:, self._rows], data.weights[self._rows]
-        eta = data.with_offset(_times(W, Z.T), self._rows)
+        objective, data, l2 = self._objective, self._objective.data, penalty.l2
+        loss, y, weights, eta = (
+            objective.loss,
+            data.targets,
+            data.weights,
+            data.etas(objective.raw(W)),
+        )
         least, lengths = np.full(len(W), np.inf), np.zeros((len(W), 1, 1))
         direction, change = np.zeros_like(W), np.zeros_like(eta)
         for step in range(self._steps):
@@ -69,37 +80,40 @@ class SideBySide:
                 W -= lengths * direction
                 eta -= lengths * change
                 continue
-            least, gradient = values, _times(slopes * weights, Z) + l2 * W
+            least, gradient = values, objective.sums_of(slopes * weights) + l2 * W
             # About the certificate's gap, in which the intercepts count at first order.
             gaps = penalty.conjugate(gradient) + 4 * np.abs(gradient[..., 0]).sum(axis=-1)
             if not gaps.max() > self._goal:
                 return
+            diagonal, coupling = loss.hessian(y, eta)
             if step % _STEPS_PER_HESSIAN == 0:
-                middle = self._refresh(W, eta, penalty)
+                precondition = self._preconditioner(W, eta, diagonal @ weights, penalty)
                 earlier, size = gradient, np.full_like(lengths, np.inf)
-            scaled = self._stepper.solve(gradient, middle)
+            scaled = precondition(gradient)
             direction = (
                 np.maximum(_inner(scaled, gradient - earlier) / size, 0) * direction - scaled
             )
             earlier, size = gradient, _inner(scaled, gradient) + 1e-300
 
-            change, (diagonal, coupling) = _times(direction, Z.T), loss.hessian(y, eta)
+            change = data.predictions(objective.raw(direction))
             own = change if coupling is None else change - (coupling * change).sum(1, keepdims=True)
             curved = _inner(diagonal * weights * own, change) + _inner(l2 * direction, direction)
             lengths = -_inner(gradient, direction) / (curved + 1e-300)
             W += lengths * direction
             eta += lengths * change
 
-    def _refresh(self, W: Floats, eta: Floats, penalty: ElasticNet) -> ElasticNet:
-        middle, every = len(W) // 2, np.zeros(self._objective.data.targets.shape)
-        every[:, self._rows], unused = eta[middle], np.empty(0)
+    def _preconditioner(
+        self, W: Floats, eta: Floats, curvatures: Floats, penalty: ElasticNet
+    ) -> Callable[[Floats], Floats]:
+        if self._stepper is None:
+            diagonal = curvatures[..., None] * self._objective.scaling.spread**2 + penalty.l2
+            return partial(np.multiply, 1 / np.where(diagonal > 0, diagonal, np.inf))
+        middle, unused = len(W) // 2, np.empty(0)
         own = penalty.at(float(np.asarray(penalty.alpha)[middle]))
-        self._stepper.refresh(Evaluation(W[middle], unused, unused, unused, every), own, False)
-        return own
-
-
-def _times(stack: Floats, matrix: Floats) -> Floats:
-    return np.asarray(np.dot(stack.reshape(-1, len(matrix)), matrix)).reshape(*stack.shape[:2], -1)
+        self._stepper.refresh(
+            Evaluation(W[middle], unused, unused, unused, eta[middle]), own, False
+        )
+        return partial(self._stepper.solve, penalty=own)
 
 
 def _inner(left: Floats, right: Floats) -> Floats:

@@ -176,7 +176,7 @@ class RotatedProposer:
         rotated = RowObjective(whole.loss, data, scaling)
         newton = NewtonPath(rotated, ridge, memory)
         self._path: PathSolver = newton
-        if SideBySide.suits(rotated):
+        if SideBySide.suits(rotated, is_orthogonal=True):
             self._path = DirectPath(lambda: SideBySide(rotated, ridge, self._limits), newton, ridge)
 
     def propose(self, alphas: Floats) -> Floats:

@@ -13,10 +13,9 @@ from taut.objectives.base import Evaluation, Hessian, Objective
 from taut.objectives.rows import STEP_OVERHEAD, DataHessian, RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.class_blocks import MOST_COLUMNS, ClassBlocks
+from taut.solvers.eigen import upper_factor
 
 _MOST_PRODUCTS = 500
-# SciPy's factorisation copies less than NumPy's, but keeps other threads waiting.
-_BRIEF_ORDER = 400
 
 
 def hessian_precision(objective: Objective, coordinates: int, precise: bool) -> Any:
@@ -95,17 +94,6 @@ class CholeskyStep:
                 self._upper, self._alpha = upper, float(penalty.alpha)
                 return
         raise FloatingPointError("The Hessian is not finite.")
-
-
-def upper_factor(system: Floats) -> Floats | None:
-    """Cholesky's, or None if there is none. `system` may be overwritten."""
-    if len(system) < _BRIEF_ORDER:
-        upper, failed = lapack.dpotrf(system.T, overwrite_a=True)
-        return None if failed or not np.isfinite(upper.trace()) else upper
-    try:
-        return np.asarray(parallel.factorise(np.linalg.cholesky, system.T).T)
-    except np.linalg.LinAlgError:
-        return None
 
 
 class ConjugateGradientStep:

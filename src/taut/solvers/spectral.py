@@ -8,10 +8,10 @@ from scipy.linalg import cho_solve
 from taut import parallel
 from taut.arrays import EVERY, Floats
 from taut.matrices import products
-from taut.matrices.base import BLOCK_ENTRIES, cut
+from taut.matrices.base import BLOCK_ENTRIES, cut, mirror
 from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import RowObjective
-from taut.solvers.eigen import eigen
+from taut.solvers.eigen import eigen, upper_factor
 
 # An eigenvalue this small beside the largest is rounding error.
 _NEGLIGIBLE = 1e-15
@@ -71,7 +71,7 @@ class RowSpectrum:
                 piece = piece * scale[columns]
             products.add_lower_kernel(kernel, piece)
             with_shift += piece @ shift[columns]
-        np.copyto(kernel, kernel.T, where=~np.tri(count, dtype=bool))
+        mirror(kernel)
         data.tally.passes.append(1.0)
         kernel -= with_shift
         kernel -= with_shift[:, None]
@@ -96,9 +96,12 @@ class RowSpectrum:
 
     def propose(self, alphas: Floats) -> Floats:
         """For squared loss."""
+        upper = None
         if len(alphas) == 1 and len(self._kernel) and alphas[0] > 1e-9 * self._kernel.trace():
-            system = self._kernel + alphas[0] * np.eye(len(self._kernel))
-            upper = parallel.factorise(np.linalg.cholesky, system.T).T
+            system = self._kernel.copy()
+            system.flat[:: len(system) + 1] += alphas[0]
+            upper = upper_factor(system)
+        if upper is not None:
             duals = cho_solve((upper, False), self.residuals.T, check_finite=False).T[None]
         else:
             values, vectors = self.eigen
@@ -113,8 +116,6 @@ class RowSpectrum:
 
 def from_rows(objective: RowObjective, multiples: Floats, intercepts: Floats | float) -> Floats:
     """The coefficients that are these `multiples` of the scaled rows, summed."""
-    data = objective.data
-    sums = data.total(lambda rows: data.correlate(multiples[..., rows], rows))
-    W = objective.scaling.scaled_sums(objective.joined(sums, multiples.shape[:-1]))
+    W = objective.sums_of(multiples)
     W[..., 0] = intercepts
     return W
