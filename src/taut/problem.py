@@ -20,7 +20,7 @@ from taut.objectives.data import Data, Tally
 from taut.objectives.rows import RowObjective
 from taut.objectives.scaling import ScalingRule
 from taut.objectives.summary import Summary
-from taut.settings import PerColumn, Settings
+from taut.settings import VANISHING, PerColumn, Settings
 from taut.shards.values import drawn, even
 from taut.solvers.base import Solutions
 from taut.solvers.pilot import huber_thresholds
@@ -190,15 +190,12 @@ def _stretched(settings: Settings) -> tuple[Floats | None, PerColumn]:
 
 
 def _held(bounds: Floats | None, rule: ScalingRule) -> Floats | None:
-    """A constant column rests as near zero as its bounds allow.
-
-    Standardised, its coefficient tends to zero and costs nothing, but it is still in the model.
-    """
+    """A constant column rests as near zero as its bounds allow. Standardised, it costs nothing."""
     if bounds is None:
         return None
     nearest: Floats = np.clip(0, *bounds)
     if rule.standardized:
-        nearest = np.where(rule.own_scale, nearest, 1e-100 * np.sign(nearest))
+        nearest = np.where(rule.own_scale, nearest, VANISHING * np.sign(nearest))
     return nearest if rule.stretch is None else nearest / np.where(nearest, rule.stretch, 1)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from taut.objectives.scaling import Scaling
 from taut.penalties import ElasticNet, GroupLasso
-from taut.settings import PerColumn
+from taut.settings import VANISHING, PerColumn
 
 
 def penalty_for(scaling: Scaling, l1_ratio: float | None, given: PerColumn) -> ElasticNet:
@@ -21,4 +21,9 @@ def penalty_for(scaling: Scaling, l1_ratio: float | None, given: PerColumn) -> E
     if given.groups is None or l1_ratio is None:
         return ElasticNet(1.0, l1_ratio or 0.0, factors, box)
     groups = np.append(0, given.groups + 1)
-    return GroupLasso(1.0, 1.0, factors * np.sqrt(np.bincount(groups))[groups], box, groups=groups)
+    factors *= np.sqrt(np.bincount(groups))[groups]
+    if box is not None:
+        # It would hold its group's norm just off the corner at zero.
+        apart = np.flatnonzero(np.abs(box[0]) == VANISHING)
+        groups[apart] = groups.max() + 1 + np.arange(len(apart))
+    return GroupLasso(1.0, 1.0, factors, box, groups=groups)

@@ -15,6 +15,8 @@ PenaltyName: TypeAlias = Literal["ridge", "lasso", "elasticnet", "group", "l0", 
 Rule: TypeAlias = Literal["min", "1se"]
 
 MOST_ALPHAS = 100_000
+# A coefficient that tends to zero, and so costs nothing, but is still in the model.
+VANISHING = 1e-100
 
 
 @dataclass(frozen=True)

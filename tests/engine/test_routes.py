@@ -336,7 +336,7 @@ def settled_shares(monkeypatch):
 
     def recording(*arguments):
         done = follow(*arguments)
-        shares.append(done / len(arguments[-1]))
+        shares.append(done / len(arguments[-2]))
         return done
 
     monkeypatch.setattr(chords, "follow_chords", recording)

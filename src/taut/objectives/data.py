@@ -14,8 +14,8 @@ from taut.matrices.sharded import Sharded
 from taut.once import once
 from taut.shards.values import RowValues, mapped, positives, summed
 
-# The bytes that a task holds in a pass for each output of a row, over the shards visited at once.
-_ROW_STATE = 128
+# The bytes that a task holds in a pass for each output of a row.
+_ROW_STATE = 32
 # Nanoseconds for a product. In shorter passes, threads lose more by waiting for the interpreter.
 _WORTH_SHARING = 400_000
 
@@ -90,7 +90,7 @@ class Data:
     def together(self, tasks: Sequence[Callable[[], Any]], bytes_each: float = 0.0) -> list[Any]:
         """The tasks' results. Those on shards share their passes; others just take turns."""
         if isinstance(self.matrix, Sharded):
-            rows = int(np.diff(self.matrix.parts.edges).max())
+            rows = int(np.diff(self.matrix.parts.edges).max()) * self.matrix.runner.at_once
             bytes_each += _ROW_STATE * rows * (len(self.targets) + 1)
             return self.matrix.runner.together(tasks, bytes_each)
         return [task() for task in tasks]
