@@ -14,6 +14,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import taut
 from taut.solvers import smooth_steps
+from taut.solvers.group_sweeps import GroupSweeps
 
 LOSSES = ["squared", "huber", "poisson", "gamma", "logistic", "softmax", "squared_hinge"]
 
@@ -357,15 +358,46 @@ def test_many_small_groups_meet_their_optimality_conditions(loss, shared):
     """Sweeps suffice for loosely related columns, and hand over to Newton for closely related."""
     _, X, y, _ = drawn(loss, rows=150, columns=600)
     X += shared * np.repeat(np.random.default_rng(0).normal(size=(150, 20)), 30, axis=1)
-    given = {"loss": loss, "penalty": "group", "feature_groups": np.arange(600) // 3}
-    path = taut.path(X, y, alphas=20, standardize=False, **given)
+    check_group_path(loss, X, y, 3, alphas=20)
+
+
+def with_a_shared_factor(rows, columns):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, columns)) + 0.4 * random.normal(size=(rows, 1))
+    return X, X[:, :60].sum(axis=1) / 25 + random.normal(size=rows)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_groups_that_share_a_factor_settle_in_few_steps(loss):
+    X, y = with_a_shared_factor(300, 900)
+    check_group_path(loss, X, y if loss == "squared" else 1 * (y > 0), 6, alphas=8, max_iter=20)
+
+
+def test_sweeps_that_make_headway_are_kept_though_their_goal_is_out_of_reach(monkeypatch):
+    verdicts, minimise = [], GroupSweeps.minimise
+
+    def with_no_goal(self, *arguments):
+        *problem, _, share = arguments
+        w, suffice = minimise(self, *problem, -1.0, share)
+        verdicts.append(suffice)
+        return w, suffice
+
+    monkeypatch.setattr(GroupSweeps, "minimise", with_no_goal)
+    check_group_path("squared", *with_a_shared_factor(600, 600), 6, alphas=[0.05, 0.03])
+    assert set(verdicts) == {True}
+
+
+def check_group_path(loss, X, y, size, **given):
+    groups = np.arange(X.shape[1]) // size
+    path = taut.path(
+        X, y, loss=loss, penalty="group", feature_groups=groups, standardize=False, **given
+    )
+    assert path.gaps.max() <= 1e-4
     for alpha, coef, b in zip(path.alphas, path.coefs.toarray(), path.intercepts, strict=True):
         eta = X @ coef + b
         mean = {"poisson": np.exp, "logistic": expit}.get(loss, np.positive)(eta)
-        pull, w = (
-            (X.T @ (y - mean) / (150 * np.sqrt(3) * alpha)).reshape(-1, 3),
-            coef.reshape(-1, 3),
-        )
+        pull = (X.T @ (y - mean) / (len(y) * np.sqrt(size) * alpha)).reshape(-1, size)
+        w = coef.reshape(-1, size)
         assert np.linalg.norm(pull, axis=1).max() < 1.02
         used = w.any(axis=1)
         units = w[used] / np.linalg.norm(w[used], axis=1, keepdims=True)

@@ -19,6 +19,8 @@ from taut.penalties import GroupLasso
 
 LARGEST_GROUP = 24
 _MEMORY = 5
+# Sweeps that cut the error to this share are worth going on with, even if the goal is further.
+_HEADWAY = 0.1
 
 
 class Coarse:
@@ -55,8 +57,12 @@ class GroupSweeps:
         slope: Floats,
         penalty: GroupLasso,
         goal: float,
+        share: float,
     ) -> tuple[Floats, bool]:
-        """From `x`, where the gradient is `slope`. Says whether the error fell to `goal`."""
+        """From `x`, where the gradient is `slope`. Says whether sweeps are making headway.
+
+        They stop when one removes no more than `goal`, nor than this `share` of what the first did.
+        """
         pool, units = columns.pool, columns.units
         self._blocks = np.vstack(
             [self._blocks, np.zeros((len(scale) - len(self._blocks), LARGEST_GROUP + 1))]
@@ -70,21 +76,22 @@ class GroupSweeps:
             np.array([scale * units, slope[0], l1, scale]),
             np.empty((3, LARGEST_GROUP)),
         )
-        models, images = [], []
+        models, images, first = [], [], 0.0
         # About as many as would have paid for a factor.
         for _ in range(min(60 + len(order) // 6, 600)):
             parallel.stop_if_cancelled()
             error = _sweep(
                 pool, self._weights, order, edges, terms, self._blocks, w, moved, scratch
             )
-            if error <= goal:
+            first = first or error
+            if error <= min(goal, share * first):
                 break
             models.append(w.copy())
             images.append(moved.copy())
             if len(models) == _MEMORY:
                 w, moved = self._extrapolated(np.array(models), np.array(images), x, slope, penalty)
                 models, images = [], []
-        return w[None], error <= goal
+        return w[None], error <= max(goal, _HEADWAY * first)
 
     def _extrapolated(
         self, models: Floats, images: Floats, x: Floats, slope: Floats, penalty: GroupLasso

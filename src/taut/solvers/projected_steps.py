@@ -35,7 +35,7 @@ class ProjectedStep:
 
     def __init__(self, objective: Objective, source: RowObjective | None = None) -> None:
         """`source` is the same objective, on a matrix that is better for Gram blocks."""
-        self._sweeps_suffice = True
+        self._sweeps_suffice, self._swept_alpha = True, np.inf
         self._square: Floats | None = None
         self._growing, self._length, self._is_hard = GrowingSquare(), 1.0, False
         self._order = 0
@@ -155,8 +155,12 @@ class ProjectedStep:
         self._coarse = self._coarse or Coarse(self._objective.data.weights)
         self._coarse.extend(pool[: self._order])
         self._sweeps = self._sweeps or GroupSweeps(self._hessian.per_row.diagonal[0], pool.dtype)
+        # Where columns share a factor, a sweep removes far less than the error that is left, and so
+        # meets any goal at once. An alpha that needs another step gets a cut that sweeps can see.
+        share = 0.3 if penalty.alpha == self._swept_alpha else 1.0
+        self._swept_alpha = float(penalty.alpha)
         return self._sweeps.minimise(
-            self._coarse, self._objective.scaling.scale, x, slope, penalty, goal
+            self._coarse, self._objective.scaling.scale, x, slope, penalty, goal, share
         )
 
     def _proximal_step(
