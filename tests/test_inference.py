@@ -253,6 +253,9 @@ def test_errors_of_a_fit_that_starts_from_a_faint_ridge(loss, monkeypatch):
     )
     right = sm.GLM(y, sm.add_constant(X), family).fit().bse
     monkeypatch.setattr(covariance, "ROBUST_WORK", 0)
+    if loss == "poisson":
+        # The solver's own Hessian must do.
+        monkeypatch.delattr(covariance._Design, "gram")
     model = taut.Regressor(loss=loss, penalty="none").fit(X, y)
     assert_allclose(model.inference().se, right, rtol=2e-6)
     assert "robust_errors=True" in model.summary(robust=True)

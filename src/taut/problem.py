@@ -146,7 +146,9 @@ class Problem:
             if not isinstance(self.X, Lazy):
                 require_finite_cells(self.X)
             column = int(bad.argmax())
-            values = data.matrix.read(drawn(data.weights, 1 << 20), np.array([column]))
+            # A row without weight can overflow too.
+            rows = drawn(data.weights + float(not too_small[column]), 1 << 20)
+            values = data.matrix.read(rows, np.array([column]))
             raise InputError(_out_of_range(f"Column {column} of X", abs(values).max()))
 
     def in_user_units(self, objective: Objective, batch: Solutions) -> tuple[Floats, Floats]:

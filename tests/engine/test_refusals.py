@@ -8,6 +8,7 @@ from scipy import sparse
 
 import taut
 from taut import Polynomial, RandomFeatures
+from taut.errors import InputError
 
 
 def diagonal(shape):
@@ -39,3 +40,10 @@ def test_it_is_refused_in_little_memory(options, shape, outputs, message):
         assert tracemalloc.get_traced_memory()[1] < 1e8
     finally:
         tracemalloc.stop()
+
+
+def test_an_overflow_in_a_row_without_weight_is_given_its_size():
+    X, weights = np.random.default_rng(0).normal(size=(30, 3)), np.arange(30.0)
+    X[0, 1] = 1e200
+    with pytest.raises(InputError, match=r"Column 1 of X has values of size 1e\+200"):
+        taut.Classifier(alpha=0.1).fit(X, X[:, 0] > 0, weights)

@@ -55,8 +55,8 @@ class Logistic(Loss):
 class Softmax(Loss):
     """`log(sum(exp(eta))) - y . eta`, for one indicator output a class."""
 
-    exclusive = True
-    has_exact_intercept = True
+    exclusive = has_exact_intercept = True
+    has_dispersion = False
     error_name = Logistic.error_name
     unbounded = SEPARABLE
 

@@ -20,7 +20,7 @@ _SHORT = 32
 
 
 class Sparse:
-    is_sparse, is_implicit, _has_short_rows = True, False, False
+    is_sparse, is_implicit = True, False
 
     def __init__(self, array: Array2D, weights: Floats | None) -> None:
         self.shape: tuple[int, int] = array.shape
@@ -114,10 +114,11 @@ class Sparse:
 
 
 class Transient(Sparse):
-    """A shard in `canonical` form. It lasts for one pass, which would not repay a transpose."""
+    """A shard in `canonical` form. It lasts for one pass, which would repay no other layout."""
 
     def __init__(self, csr: Array2D) -> None:
         self.shape, self.origin = csr.shape, np.zeros(csr.shape[1])
+        self._has_short_rows = False
         self._hold(csr)
 
     def rmatmul(self, R: Floats, rows: slice) -> Floats:

@@ -52,7 +52,7 @@ def has_round_trip(data: Data, vectors: int) -> bool:
     return vectors == 1 and isinstance(data.matrix, Dense) and data.matrix.has_round_trip
 
 
-def _round_trip(
+def _through_slopes(
     data: Data, loss: Loss, raw: Floats, y: Floats, weights: Floats, eta: Floats, rows: slice
 ) -> tuple[Floats, Floats]:
     from taut.compiled import callback
@@ -70,7 +70,7 @@ def _loss_in_one_read(data: Data, loss: Loss, raw: Floats, kept: Floats | None) 
 
     def sums(rows: slice) -> tuple[Floats, ...]:
         y, weights, eta = data.targets[:, rows], data.weights[rows], every[:, rows]
-        correlations = _round_trip(data, loss, raw, y[0], weights, eta[0], rows)
+        correlations = _through_slopes(data, loss, raw, y[0], weights, eta[0], rows)
         value, _, pearson = loss.terms(y, eta.reshape(*raw.shape[:-1], -1))
         return value @ weights, pearson @ weights, *correlations
 
@@ -82,7 +82,7 @@ def hessian_product(
 ) -> list[Any]:
     def in_one_read(rows: slice) -> tuple[Floats, Floats]:
         zeros, change = np.zeros((2, rows.stop - rows.start))
-        return _round_trip(data, Squared(), raw, zeros, diagonal[0, rows], change, rows)
+        return _through_slopes(data, Squared(), raw, zeros, diagonal[0, rows], change, rows)
 
     if coupling is None and has_round_trip(data, raw[..., 0].size):
         return data.total_at_once(in_one_read)

@@ -34,7 +34,7 @@ def predicted(data: Data, rows: Integers, columns: Selection, raw: Floats) -> Fl
     if isinstance(data.matrix, Sharded):
         etas = data.matrix.parts.at_rows(rows, _predicted, columns, raw)
         return np.concatenate([raw[..., :0], *etas], axis=-1)
-    if len(rows) == len(data.weights) and columns is EVERY:
+    if len(rows) == data.matrix.shape[0] and columns is EVERY:
         return data.predictions(raw)
     entries_each = data.columns_read(columns)
     if data.matrix.is_sparse:
