@@ -16,8 +16,8 @@ _IN_CACHE = 1 << 19
 class Vectors(NamedTuple):
     """Vector `j` is `dense[slots[j]]`, or, if that slot is negative, `values[starts[j]:stops[j]]`.
 
-    Only its positions from `first` on are in view. Sparse positions ascend, and are unsigned so
-    that indexing needs no test for wrapping.
+    A dense one has no `values`. Only positions from `first` on are in view. Sparse positions
+    ascend, and are unsigned so that indexing needs no test for wrapping.
     """
 
     dense: NDArray[Any]
@@ -38,16 +38,19 @@ def _dense_dot(x: Floats, v: Floats) -> float:
 
 
 @inlined
+def _near_dot(vectors: Vectors, j: int, v: Floats) -> float:
+    total, first = 0.0, np.uint64(vectors.first)
+    for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+        total += vectors.values[at] * v[vectors.positions[at] - first]
+    return total
+
+
+@inlined
 def dot(vectors: Vectors, j: int, v: Floats) -> float:
     """`x_j . v`"""
-    total = 0.0
     if vectors.slots[j] >= 0:
-        total = _dense_dot(vectors.dense[vectors.slots[j], vectors.first :], v)
-    else:
-        first = np.uint64(vectors.first)
-        for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
-            total += vectors.values[at] * v[vectors.positions[at] - first]
-    return total
+        return _dense_dot(vectors.dense[vectors.slots[j], vectors.first :], v)
+    return _near_dot(vectors, j, v)
 
 
 @inlined
@@ -61,6 +64,13 @@ def _far_dot(vectors: Vectors, j: int, v: Floats) -> float:
 
 
 @inlined
+def _add_sparse(vectors: Vectors, j: int, multiple: float, v: Floats) -> None:
+    first = np.uint64(vectors.first)
+    for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
+        v[vectors.positions[at] - first] += multiple * vectors.values[at]
+
+
+@inlined
 def add(vectors: Vectors, j: int, multiple: float, v: Floats) -> None:
     """`v += multiple * x_j`"""
     if vectors.slots[j] >= 0:
@@ -68,9 +78,7 @@ def add(vectors: Vectors, j: int, multiple: float, v: Floats) -> None:
         for i in range(len(v)):
             v[i] += multiple * x[i]
     else:
-        first = np.uint64(vectors.first)
-        for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
-            v[vectors.positions[at] - first] += multiple * vectors.values[at]
+        _add_sparse(vectors, j, multiple, v)
 
 
 @inlined
@@ -119,13 +127,28 @@ def _four(vectors: Vectors, j: int) -> tuple[Floats, Floats, Floats, Floats]:
     )
 
 
+@inlined
+def _fetch_ahead(vectors: Vectors, j: int) -> None:
+    """Ask for the first entries of a later sparse vector, which need not follow this one's."""
+    start = vectors.starts[min(j + 4, len(vectors.slots) - 1)]
+    for at in range(start, start + 64, 16):
+        prefetch(vectors.positions, at)
+        prefetch(vectors.values, at)
+        prefetch(vectors.values, at + 8)
+
+
 @kernel
 def dots(vectors: Vectors, V: Floats, out: Floats) -> None:
     """`out[k, j] = x_j . V[k]`. Four dense vectors share each read of `V`."""
+    for k in range(len(V) if len(vectors.positions) else 0):
+        v = V[k]
+        for j in range(len(vectors.slots)):
+            _fetch_ahead(vectors, j)
+            out[k, j] = _far_dot(vectors, j, v) if len(v) > _IN_CACHE else _near_dot(vectors, j, v)
     j = 0
-    while j < len(vectors.slots):
+    while j < len(vectors.slots) and len(vectors.dense):
         wide = _four_dense(vectors, j)
-        for k in range(len(V)):
+        for k in range(len(V) if vectors.slots[j] >= 0 else 0):
             v = V[k]
             if wide:
                 a, b, c, d = _four(vectors, j)
@@ -139,18 +162,23 @@ def dots(vectors: Vectors, V: Floats, out: Floats) -> None:
                     )
                 out[k, j], out[k, j + 1], out[k, j + 2], out[k, j + 3] = ta, tb, tc, td
             else:
-                is_far = len(v) > _IN_CACHE and vectors.slots[j] < 0
-                out[k, j] = _far_dot(vectors, j, v) if is_far else dot(vectors, j, v)
+                out[k, j] = _dense_dot(vectors.dense[vectors.slots[j], vectors.first :], v)
         j += 4 if wide else 1
 
 
 @kernel
 def combine(vectors: Vectors, C: Floats, out: Floats) -> None:
     """`out[k] += sum(C[k, j] * x_j)`. Four dense vectors share each write of `out`."""
+    for k in range(len(C) if len(vectors.positions) else 0):
+        v = out[k]
+        for j in range(len(vectors.slots)):
+            _fetch_ahead(vectors, j)
+            if C[k, j] != 0:
+                _add_sparse(vectors, j, C[k, j], v)
     j = 0
-    while j < len(vectors.slots):
+    while j < len(vectors.slots) and len(vectors.dense):
         wide = _four_dense(vectors, j)
-        for k in range(len(C)):
+        for k in range(len(C) if vectors.slots[j] >= 0 else 0):
             v = out[k]
             if wide:
                 a, b, c, d = _four(vectors, j)
@@ -242,6 +270,7 @@ def lane_dots(vectors: Vectors, V: Floats, out: Floats) -> None:
     """`out[j, k] = x_j . V[:, k]` for sparse vectors: each entry meets `LANES` in a cache line."""
     first = np.uint64(vectors.first)
     for j in range(len(vectors.slots)):
+        _fetch_ahead(vectors, j)
         total = lanes.zeros()
         for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
             met = lanes.load(V, vectors.positions[at] - first)
@@ -254,6 +283,7 @@ def lane_combine(vectors: Vectors, C: Floats, out: Floats) -> None:
     """`out[:, k] += sum(C[j, k] * x_j)` for sparse vectors, `LANES` at a time."""
     first = np.uint64(vectors.first)
     for j in range(len(vectors.slots)):
+        _fetch_ahead(vectors, j)
         multiples = lanes.load(C, j)
         for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
             i = vectors.positions[at] - first

@@ -63,7 +63,7 @@ class Trail:
         models, gradients = ([each[a] for a in above] for each in (self._models, self._gradients))
         return np.array(above), np.array(models), np.array(gradients)
 
-    def start_for(self, penalty: ElasticNet, stepper: Stepper) -> Floats:
+    def start_for(self, penalty: ElasticNet, stepper: Stepper, reduction: float = 0.01) -> Floats:
         """A step from a model and a gradient that are both extrapolated, which spares a pass.
 
         The loss's gradient is smooth in the model, so the two agree even where the path has a kink.
@@ -79,7 +79,7 @@ class Trail:
         w, gradient = (np.einsum("m,mkp->kp", mix[::-1], each) for each in (models, gradients))
         if not stepper.covers(penalty.least_subgradient(w, gradient)):
             return self.guess_for(penalty)
-        return stepper.step(w, gradient, penalty, 0.01)
+        return stepper.step(w, gradient, penalty, reduction)
 
     def guess_for(self, penalty: ElasticNet) -> Floats:
         """The `guess` at its alpha, stopped at any corner of the penalty."""

@@ -126,10 +126,13 @@ class WorkingSet:
                 w, taken = self._solve_on_gram(stepper, penalty, left)
                 self._trail.add(alpha, w)
                 return w, steps + taken
+            reduction = 0.01
             if isinstance(stepper, CoordinateStep):
-                stepper.sweeps = 0
+                # Squared loss's extrapolated gradient is exact, so one step can go all the way.
+                stepper.sweeps, reduction = 0, 1e-4 if self._whole.quadratic else reduction
                 left = left._replace(max_iter=min(max(_TRIAL_STEPS, steps), left.max_iter))
-            last, taken = self._newton.solve(penalty, self._trail.start_for(penalty, stepper), left)
+            start = self._trail.start_for(penalty, stepper, reduction)
+            last, taken = self._newton.solve(penalty, start, left)
             self._trail.add(alpha, last.at.w, last.at.gradient)
             if isinstance(stepper, CoordinateStep):
                 self._most_sweeps = max(self._most_sweeps, stepper.sweeps)
