@@ -1,5 +1,7 @@
 """Every way to an answer, shown to be taken and checked against the reference."""
 
+import weakref
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -110,6 +112,14 @@ def test_ridge_paths_in_the_span_of_many_rows_need_no_factor(monkeypatch):
     assert stacks
     assert not mended
     Reference("logistic", X, y, "ridge").check_path(path, [20])
+
+
+def test_a_released_rotation_is_freed_without_the_garbage_collector():
+    X, y = draw("logistic", 30, 300)
+    problem = Problem.of(X, 1.0 * y[None], None, Settings(loss="logistic"))
+    objective = problem.row_objective(problem.data)
+    held = weakref.ref(smooth_path.RotatedProposer(objective, Limits(1e-4, 100), 1e8))
+    assert held() is None
 
 
 @pytest.mark.parametrize("threads", [1, 3])

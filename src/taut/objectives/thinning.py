@@ -8,17 +8,15 @@ import numpy as np
 from taut.arrays import EVERY, Floats, Integers
 from taut.matrices import as_matrix
 from taut.matrices.base import Matrix
-from taut.matrices.dense import Dense
 from taut.matrices.sharded import Sharded
 from taut.objectives.base import Objective
 from taut.objectives.data import Data
 from taut.objectives.rows import RowObjective
 from taut.shards.values import RowValues, mapped
 
-# Rows for each coefficient. A step gains a digit on the fewest, and all it could on the most.
-# Between them, a Hessian costs about two passes.
-_FEWEST, _MOST, _LEAST_ROWS = 50, 1500, 10_000
-_LARGEST_SHARE = 0.3
+# A Hessian from this many rows is within a few percent, so that its steps gain nearly as much.
+_ROWS_PER_COLUMN, _LEAST_ROWS = 1500, 20_000
+_LARGEST_SHARE = 0.2
 
 
 def thinned(objective: Objective, memory: float) -> RowObjective | None:
@@ -26,9 +24,7 @@ def thinned(objective: Objective, memory: float) -> RowObjective | None:
     if not isinstance(objective, RowObjective) or objective.quadratic or objective.is_partial:
         return None
     data, matrix = objective.data, objective.data.matrix
-    size = objective.start.size
-    affordable = 2 * matrix.shape[0] * objective.evaluation_cost / objective.block_cost(size)
-    wanted = max(min(max(int(affordable), _FEWEST * size), _MOST * size), _LEAST_ROWS)
+    wanted = max(_ROWS_PER_COLUMN * objective.start.size, _LEAST_ROWS)
     if wanted > _LARGEST_SHARE * matrix.shape[0] or wanted > _LARGEST_SHARE * data.count:
         return None
     if 8 * matrix.stored * wanted / matrix.shape[0] > memory:
@@ -51,9 +47,7 @@ def _variances(objective: RowObjective) -> Floats:
 def _some_rows(data: Data, share: float) -> Data:
     picks = mapped(_picks, data.weights, share)
     if not isinstance(data.matrix, Sharded):
-        matrix = data.matrix
-        read = matrix.read_as_stored if isinstance(matrix, Dense) else matrix.read
-        return data.on_rows(picks, as_matrix(read(picks, EVERY), None))
+        return data.on_rows(picks, as_matrix(data.matrix.read(picks, EVERY), None))
     picks = picks.kept(8 * share * data.count)
     edges = np.cumsum([0, *(count or 0 for count in mapped(len, picks).each())])
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -177,7 +178,9 @@ class RotatedProposer:
         newton = NewtonPath(rotated, ridge, memory)
         self._path: PathSolver = newton
         if SideBySide.suits(rotated, is_orthogonal=True):
-            self._path = DirectPath(lambda: SideBySide(rotated, ridge, self._limits), newton, ridge)
+            self._path = DirectPath(
+                partial(SideBySide, rotated, ridge, self._limits), newton, ridge
+            )
 
     def propose(self, alphas: Floats) -> Floats:
         W = joined(list(self._path.solve(alphas, self._limits))).w

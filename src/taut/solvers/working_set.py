@@ -192,7 +192,9 @@ class WorkingSet:
         # A lasso has at most a coefficient for each row, and groups several.
         reach = min(rows * (1 if self._is_plain else 4), matrix.shape[1])
         dtype = np.float32 if rough and rows * reach > 1 << 21 else np.float64
-        fits = np.dtype(dtype).itemsize * rows * len(self.columns) <= allowance(matrix) - 96 * rows
+        # A search holds some 40 numbers for each row besides.
+        room = min(allowance(matrix), 1.25 * allowance(matrix) - 320 * rows)
+        fits = np.dtype(dtype).itemsize * rows * len(self.columns) <= room
         return dtype if fits or needs_columns else None
 
     def _choose_method(self) -> None:
