@@ -8,11 +8,11 @@ import numpy as np
 
 side, file = sys.argv[1:]
 if side == "taut":
-    from taut.reading.libsvm import read_libsvm
+    from taut.reading.libsvm import extent_of, read_libsvm
 
     def read():
         examples = read_libsvm([file])
-        return examples.matrix(*examples.extent())[0], examples.labels
+        return examples.matrix(*extent_of(file, *examples.bounds()))[0], examples.labels
 
     read()  # loads the compiled parser
 else:

@@ -146,6 +146,15 @@ def test_a_wide_dense_path_is_checked_from_few_products(kind, monkeypatch):
     assert abs(found.coefs - exact.coefs).max() <= 0.01 * abs(exact.coefs).max()
 
 
+def test_a_polynomial_path_on_many_rows_is_checked_from_few_products(monkeypatch):
+    checks = spy(monkeypatch, working_set, "from_few_products")
+    X = np.random.default_rng(0).normal(size=(1600, 160))
+    y = X[:, 0] * X[:, 1] + np.random.default_rng(1).normal(size=1600)
+    path = taut.path(X, y, features=taut.Polynomial(2), alphas=np.geomspace(1, 0.1, 20))
+    assert checks
+    assert path.gaps.max() <= 1e-4
+
+
 @pytest.mark.parametrize("by_sweeps", [False, True])
 def test_a_single_precision_working_copy(by_sweeps, monkeypatch):
     if by_sweeps:

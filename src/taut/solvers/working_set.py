@@ -188,7 +188,9 @@ class WorkingSet:
             return np.float64
         rows = matrix.shape[0]
         is_summed = self._whole.quadratic and self._is_plain and not self._chords
-        rough = not self._exact and (needs_columns or not is_summed)
+        # An exact copy lets the check spare most of an embedding's dear products.
+        is_screened = matrix.is_implicit and self._is_plain and rows * len(self.columns) <= 1 << 22
+        rough = not (self._exact or is_screened) and (needs_columns or not is_summed)
         # A lasso has at most a coefficient for each row, and groups several.
         reach = min(rows * (1 if self._is_plain else 4), matrix.shape[1])
         dtype = np.float32 if rough and rows * reach > 1 << 21 else np.float64
