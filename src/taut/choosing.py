@@ -17,7 +17,9 @@ from taut.selection.search import Search
 from taut.settings import Settings
 from taut.solvers.base import Limits, PathSolver, Solutions
 from taut.solvers.choice import Job
+from taut.solvers.few_products import by_few_products
 from taut.solvers.refits import RELAXATIONS
+from taut.solvers.smooth_path import NewtonPath
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ def choose(
     if splits is None:
         assert given is not None
         job = job_for(problem, settings, settings.mixings[0], many_alphas=False)
+        if quick := _without_a_factor(problem, job, float(given[0])):
+            return quick
         solver = _lone_solver(problem, job, watched)
         *_, model = solver.solve(given, job.limits)
         return Choice(job, solver, model, relaxation=(len(RELAXATIONS) - 1) * settings.relax)
@@ -65,6 +69,15 @@ def choose(
         solver, model = found.solver, _model_at(found, index, job.limits)
     relaxation = 0 if found.relaxations is None else int(found.relaxations[index])
     return Choice(job, solver, model, found, index, relaxation)
+
+
+def _without_a_factor(problem: Problem, job: Job, alpha: float) -> Choice | None:
+    if not (cost := job.avoidable_factor_cost):
+        return None
+    objective = problem.row_objective(problem.data)
+    penalty = job.penalty(objective)
+    model = by_few_products(objective, penalty.at(alpha), job.limits, cost / 2)
+    return model and Choice(job, NewtonPath(objective, penalty, 0.0), model)
 
 
 def _by_evidence(problem: Problem, settings: Settings) -> Choice:

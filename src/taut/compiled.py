@@ -32,6 +32,8 @@ _OPTIONS: dict[str, Any] = {
     # Kernels allocate nothing, so they need not count references to every row that they view.
     "_nrt": False,
 }
+# An address does not keep its code alive.
+_callbacks: list[Any] = []
 _uncached: set[Callable[..., Any]] = set()
 
 
@@ -40,14 +42,24 @@ def kernel(function: Function) -> Function:
     return cast(Function, _cached(partial(numba.njit, **_OPTIONS), function))
 
 
+@cache
 def callback(function: Callable[[float, float, float], float]) -> Callback:
     """A function of three numbers that a kernel can `call`, and still be cached."""
-    return Callback(_for_c(function).address)
+    return _for_c(function, "float64(float64, float64, float64)")
 
 
-@cache
-def _for_c(function: Callable[[float, float, float], float]) -> Any:
-    return _cached(partial(numba.cfunc, "float64(float64, float64, float64)"), function)
+def run_callback(function: Callable[..., None]) -> Callback:
+    """The same for `call_on_run`, which passes a number and five arrays.
+
+    Before them come the lengths of the third array and of the last.
+    """
+    return _for_c(function, f"void(intp, intp, float64{', CPointer(float64)' * 5})")
+
+
+def _for_c(function: Callable[..., Any], signature: str) -> Callback:
+    options = {name: _OPTIONS[name] for name in ("fastmath", "error_model")}
+    _callbacks.append(_cached(partial(numba.cfunc, signature, **options), function))
+    return Callback(_callbacks[-1].address)
 
 
 def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
@@ -114,6 +126,20 @@ def _call(context: Any, address: Any, a: Any, b: Any, c: Any) -> Any:
     return numba.float64(numba.intp, *[numba.float64] * 3), emit
 
 
+def _call_on_run(
+    context: Any, address: Any, number: Any, a: Any, b: Any, c: Any, d: Any, e: Any
+) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pairs = zip(signature.args[2:], arguments[2:], strict=True)
+        arrays = [context.make_array(kind)(context, builder, value) for kind, value in pairs]
+        passed = [arrays[2].nitems, arrays[4].nitems, arguments[1], *(one.data for one in arrays)]
+        kind = ir.FunctionType(ir.VoidType(), [one.type for one in passed])
+        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), passed)
+
+    return numba.void(numba.intp, numba.float64, *[numba.float64[::1]] * 5), emit
+
+
+call_on_run: Callable[..., None] = intrinsic(_call_on_run)
 prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
 call: Callable[[Callback, float, float, float], float] = intrinsic(_call)
 

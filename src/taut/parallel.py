@@ -1,9 +1,10 @@
 """Threads for a fit: ours run the row blocks or the folds, while BLAS is held to one.
 
-Work is dealt out in a fixed order, so a thread count always gives the same sums. The calling
-thread takes a share itself, and so sees Ctrl-C between items.
+A sum's terms are dealt out in a fixed order, so a thread count always gives the same sums. The
+calling thread takes a share itself, and so sees Ctrl-C between items.
 """
 
+import itertools
 import os
 import sys
 import threading
@@ -118,16 +119,17 @@ def _share_out(work: Callable[[Sequence[Item]], Outcome], items: Sequence[Item])
 
 
 def each(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
-    """`[function(item) for item in items]`, on all threads."""
+    """`[function(item) for item in items]`, on all threads. Each takes the next that is left."""
+    outcomes: list[Any] = [None] * len(items)
+    places = itertools.count()
 
-    def work(share: Sequence[Item]) -> list[Outcome]:
-        outcomes = []
-        for item in share:
+    def work(_: Sequence[Item]) -> None:
+        while (place := next(places)) < len(items):
             stop_if_cancelled()
-            outcomes.append(function(item))
-        return outcomes
+            outcomes[place] = function(items[place])
 
-    return [outcome for share in _share_out(work, items) for outcome in share]
+    _share_out(work, items)
+    return outcomes
 
 
 def total(function: Callable[[Item], Sequence[Any]], items: Sequence[Item]) -> list[Any]:

@@ -59,6 +59,8 @@ class Problem:
     # As the user gave them, less a squared loss's offset.
     given_targets: Floats
     given_weights: Floats | None
+    # As in `as_dense`.
+    eagerness: float
 
     @classmethod
     def of(
@@ -87,7 +89,8 @@ class Problem:
             targets, offset = targets - offset, None
         if (size := np.abs(targets).max()) > _LARGEST or 0 < size < _SMALLEST:
             raise InputError(_out_of_range("y", size))
-        matrix = as_matrix(X, weights)
+        eagerness = _eagerness(settings, loss, X.shape)
+        matrix = as_matrix(X, weights, eagerness)
         standardized = settings.standardize
         if standardized == "auto":
             standardized = derived is not None or not mostly_zero(X, weights)
@@ -107,14 +110,16 @@ class Problem:
             origin = origin_of(targets[:, typical_rows(weights, len(targets))].T)
         tally = Tally(matrix.runner.passes) if isinstance(matrix, Sharded) else Tally()
         data = Data(matrix, targets - origin[:, None], weights, tally, offset)
-        return cls(X, data, loss, rule, origin, derived, per_column, targets, given_weights)
+        return cls(
+            X, data, loss, rule, origin, derived, per_column, targets, given_weights, eagerness
+        )
 
     def as_learnt_from(self, rows: Integers) -> "Problem":
         """The problem as a fold with these training rows would have encoded it."""
         if self.derived.relearn is None:
             return self
         X, derived = self.derived.relearn(rows)
-        data = replace(self.data, matrix=as_matrix(X, self.data.weights))
+        data = replace(self.data, matrix=as_matrix(X, self.data.weights, self.eagerness))
         rule = replace(self.rule, origin=data.matrix.origin, own_scale=derived.own_scale)
         return replace(self, X=X, data=data, rule=rule, derived=derived)
 
@@ -174,6 +179,13 @@ class Problem:
         if self.loss.exclusive:
             intercepts -= intercepts.mean(axis=-1, keepdims=True)
         return coefs, intercepts + self.target_origin
+
+
+def _eagerness(settings: Settings, loss: losses.Loss, shape: tuple[int, ...]) -> float:
+    """L1 and large problems load Numba anyway. Squared loss makes few passes, and searches many."""
+    if any(settings.mixings) or min(shape) > 500:
+        return 4.0
+    return 0.125 if loss.quadratic else 4.0 if settings.needs_choosing else 1.0
 
 
 def _stretched(settings: Settings) -> tuple[Floats | None, PerColumn]:

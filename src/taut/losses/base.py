@@ -1,7 +1,7 @@
 """What a loss must say. Targets `y` are outputs by rows; `eta` may have leading axes for models."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Loss(ABC):
 
     # A quadratic loss has the identity as its Hessian, so a Gram matrix can replace the rows.
     quadratic = False
-    # Whether the outputs are shares of one whole. `slope` is then taken at their softmax.
+    # Whether the outputs are shares of one whole. `entry` is then a slope, at their softmax.
     exclusive = False
     # Whether `eta` is in the units of y, so that moving both alike changes nothing.
     has_units = False
@@ -59,16 +59,19 @@ class Loss(ABC):
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         """The best constant `eta`, or one near it, under weights that sum to one."""
 
+    @staticmethod
     @abstractmethod
-    def terms(self, y: Floats, eta: Floats) -> Terms: ...
+    def entry(y: Any, eta: Any, parameter: Any) -> tuple[Any, Any, Any]:
+        """One output's share of the `Terms`, from arrays or, in compiled loops, from numbers."""
+
+    def terms(self, y: Floats, eta: Floats) -> Terms:
+        value, gradient, pearson = self.entry(y, eta, self.parameters(len(y))[:, None])
+        if len(y) == 1:
+            return Terms(value[..., 0, :], gradient, pearson[..., 0, :])
+        return Terms(value.sum(axis=-2), gradient, pearson.sum(axis=-2))
 
     @abstractmethod
     def hessian(self, y: Floats, eta: Floats) -> RowHessian: ...
-
-    @staticmethod
-    @abstractmethod
-    def slope(y: float, eta: float, parameter: float) -> float:
-        """One entry of the gradient, for compiled loops."""
 
     @staticmethod
     def row_curvature(y: float, eta: float, parameter: float) -> float:

@@ -1,16 +1,13 @@
 """Positive amounts whose spread grows with their size."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from taut.arrays import Booleans, Floats
-from taut.losses.base import LARGEST_EXPONENT, Loss, RowHessian, Terms
-
-
-def _log_ratio(y: Floats, eta: Floats) -> tuple[Floats, Floats]:
-    logs = np.log(y) - eta
-    return logs, np.expm1(np.minimum(logs, LARGEST_EXPONENT))
+from taut.losses.base import LARGEST_EXPONENT, Loss, RowHessian
+from taut.losses.elementary import expm1, log
 
 
 class Gamma(Loss):
@@ -24,18 +21,15 @@ class Gamma(Loss):
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         return np.asarray(np.log(y @ weights))
 
-    def terms(self, y: Floats, eta: Floats) -> Terms:
-        logs, above = _log_ratio(y, eta)
+    @staticmethod
+    def entry(y: Any, eta: Any, parameter: Any) -> tuple[Any, Any, Any]:
+        log_ratio = np.minimum(log(y) - eta, LARGEST_EXPONENT)
+        above = expm1(log_ratio)
         pearson = above * above / np.maximum(above + 1, 1e-150)
-        value = np.maximum(above - np.minimum(logs, LARGEST_EXPONENT), 0)
-        return Terms(value.sum(axis=-2), -above, pearson.sum(axis=-2))
+        return np.maximum(above - log_ratio, 0.0), -above, pearson
 
     def hessian(self, y: Floats, eta: Floats) -> RowHessian:
-        return RowHessian(_log_ratio(y, eta)[1] + (1 + 1e-12))
-
-    @staticmethod
-    def slope(y: float, eta: float, parameter: float) -> float:
-        return 1 - y * math.exp(min(-eta, LARGEST_EXPONENT))
+        return RowHessian(np.exp(np.minimum(np.log(y) - eta, LARGEST_EXPONENT)) + 1e-12)
 
     @staticmethod
     def row_curvature(y: float, eta: float, parameter: float) -> float:

@@ -1,11 +1,12 @@
 """Squared loss that outliers cannot dominate."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from taut.arrays import Floats
-from taut.losses.base import Loss, RowHessian, Terms
+from taut.losses.base import Loss, RowHessian
 
 # Past the threshold the conjugate's gap is of first order, so only the loss itself bounds it.
 _NO_BOUND = 1e200
@@ -25,12 +26,13 @@ class Huber(Loss):
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         return medians(y, weights)
 
-    def terms(self, y: Floats, eta: Floats) -> Terms:
-        residual, reach = eta - y, self.parameters(len(y))[:, None]
-        slope = np.clip(residual, -reach, reach)
-        value = np.einsum("...kn,...kn->...n", slope, residual - slope / 2)
+    @staticmethod
+    def entry(y: Any, eta: Any, parameter: Any) -> tuple[Any, Any, Any]:
+        residual = eta - y
+        slope = np.minimum(np.maximum(residual, -parameter), parameter)
+        value = slope * (residual - slope / 2)
         # Arithmetic is several times faster than a choice that cannot be foreseen.
-        return Terms(value, slope, value + _NO_BOUND * (slope != residual).any(axis=-2))
+        return value, slope, value + _NO_BOUND * (slope != residual)
 
     def hessian(self, y: Floats, eta: Floats) -> RowHessian:
         sizes = np.abs(eta - y) / self.parameters(len(y))[:, None]
@@ -38,10 +40,6 @@ class Huber(Loss):
 
     def damped(self, damping: float) -> "Huber":
         return replace(self, damping=damping)
-
-    @staticmethod
-    def slope(y: float, eta: float, parameter: float) -> float:
-        return min(max(eta - y, -parameter), parameter)
 
     def parameters(self, outputs: int) -> Floats:
         assert self.thresholds is not None

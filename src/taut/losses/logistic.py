@@ -1,11 +1,12 @@
 """The log-likelihoods of two classes, and of more."""
 
-import math
+from typing import Any
 
 import numpy as np
 
 from taut.arrays import Floats
 from taut.losses.base import LARGEST_EXPONENT, Loss, RowHessian, Terms
+from taut.losses.elementary import exp, log1p
 
 SEPARABLE = (
     "The classes are separable: a linear rule gets some or all of the rows right with certainty, "
@@ -24,25 +25,16 @@ class Logistic(Loss):
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         return np.asarray(np.log(y @ weights) - np.log((1 - y) @ weights))
 
-    def terms(self, y: Floats, eta: Floats) -> Terms:
+    @staticmethod
+    def entry(y: Any, eta: Any, parameter: Any) -> tuple[Any, Any, Any]:
         wrong_way = 1 - 2 * y
         log_odds_against = wrong_way * eta
-        # In place: on narrow rows, this is most of a pass.
-        odds = np.minimum(log_odds_against, LARGEST_EXPONENT)
-        value = np.log1p(np.exp(odds, out=odds))
-        np.maximum(value, log_odds_against, out=value)
-        gradient = np.divide(odds, np.add(odds, 1, out=log_odds_against), out=log_odds_against)
-        gradient *= wrong_way
-        return Terms(value[..., 0, :], gradient, odds[..., 0, :])
+        odds = exp(np.minimum(log_odds_against, LARGEST_EXPONENT))
+        return np.maximum(log1p(odds), log_odds_against), wrong_way * odds / (1 + odds), odds
 
     def hessian(self, y: Floats, eta: Floats) -> RowHessian:
         odds = np.exp(-np.abs(eta))
         return RowHessian(odds / (1 + odds) ** 2)
-
-    @staticmethod
-    def slope(y: float, eta: float, parameter: float) -> float:
-        wrong_way = 1 - 2 * y
-        return wrong_way / (1 + math.exp(min(-wrong_way * eta, LARGEST_EXPONENT)))
 
     @staticmethod
     def row_curvature(y: float, eta: float, parameter: float) -> float:
@@ -82,8 +74,8 @@ class Softmax(Loss):
         return RowHessian(shares, shares)
 
     @staticmethod
-    def slope(y: float, eta: float, parameter: float) -> float:
-        return eta - y
+    def entry(y: Any, eta: Any, parameter: Any) -> tuple[Any, Any, Any]:
+        return np.nan, eta - y, np.nan
 
     @staticmethod
     def row_curvature(y: float, eta: float, parameter: float) -> float:

@@ -1,11 +1,13 @@
 """Counts and rates."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from taut.arrays import Booleans, Floats
-from taut.losses.base import LARGEST_EXPONENT, Loss, RowHessian, Terms
+from taut.losses.base import LARGEST_EXPONENT, Loss, RowHessian
+from taut.losses.elementary import exp, log
 
 
 class Poisson(Loss):
@@ -23,18 +25,14 @@ class Poisson(Loss):
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         return np.asarray(np.log(y @ weights))
 
-    def terms(self, y: Floats, eta: Floats) -> Terms:
-        mean = np.exp(np.clip(eta, -LARGEST_EXPONENT, LARGEST_EXPONENT))
+    @staticmethod
+    def entry(y: Any, eta: Any, parameter: Any) -> tuple[Any, Any, Any]:
+        mean = exp(np.minimum(np.maximum(eta, -LARGEST_EXPONENT), LARGEST_EXPONENT))
         excess = mean - y
-        value = y * (np.log(y + (y == 0)) - eta) + excess
-        return Terms(value.sum(axis=-2), excess, (excess * excess / mean).sum(axis=-2))
+        return y * (log(y + (y == 0)) - eta) + excess, excess, excess * excess / mean
 
     def hessian(self, y: Floats, eta: Floats) -> RowHessian:
         return RowHessian(np.exp(np.minimum(eta, LARGEST_EXPONENT)))
-
-    @staticmethod
-    def slope(y: float, eta: float, parameter: float) -> float:
-        return math.exp(min(eta, LARGEST_EXPONENT)) - y
 
     @staticmethod
     def row_curvature(y: float, eta: float, parameter: float) -> float:

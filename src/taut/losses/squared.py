@@ -1,9 +1,11 @@
 """Least squares."""
 
+from typing import Any
+
 import numpy as np
 
 from taut.arrays import Floats
-from taut.losses.base import Loss, RowHessian, Terms
+from taut.losses.base import Loss, RowHessian
 
 
 class Squared(Loss):
@@ -15,14 +17,11 @@ class Squared(Loss):
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         return y @ weights
 
-    def terms(self, y: Floats, eta: Floats) -> Terms:
+    @staticmethod
+    def entry(y: Any, eta: Any, parameter: Any) -> tuple[Any, Any, Any]:
         residual = eta - y
-        value = 0.5 * np.einsum("...kn,...kn->...n", residual, residual)
-        return Terms(value, residual, value)
+        value = 0.5 * residual * residual
+        return value, residual, value
 
     def hessian(self, y: Floats, eta: Floats) -> RowHessian:
         return RowHessian(np.ones_like(eta))
-
-    @staticmethod
-    def slope(y: float, eta: float, parameter: float) -> float:
-        return eta - y

@@ -1,9 +1,11 @@
 """The loss of a linear support vector machine."""
 
+from typing import Any
+
 import numpy as np
 
 from taut.arrays import Floats
-from taut.losses.base import Loss, RowHessian, Terms
+from taut.losses.base import Loss, RowHessian
 
 # Rows past the margin keep a trace of curvature, so that a Newton step always exists.
 _TRACE = 1e-8
@@ -22,17 +24,14 @@ class SquaredHinge(Loss):
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:
         return y @ weights
 
-    def terms(self, y: Floats, eta: Floats) -> Terms:
-        short = np.maximum(1 - y * eta, 0)
-        value = 0.5 * np.einsum("...kn,...kn->...n", short, short)
-        return Terms(value, -y * short, value)
+    @staticmethod
+    def entry(y: Any, eta: Any, parameter: Any) -> tuple[Any, Any, Any]:
+        short = np.maximum(1 - y * eta, 0.0)
+        value = 0.5 * short * short
+        return value, -y * short, value
 
     def hessian(self, y: Floats, eta: Floats) -> RowHessian:
         return RowHessian(np.where(y * eta < 1, 1.0, _TRACE))
-
-    @staticmethod
-    def slope(y: float, eta: float, parameter: float) -> float:
-        return -y * max(1 - y * eta, 0.0)
 
     def margins(self, y: Floats, eta: Floats) -> Floats:
         return y * eta

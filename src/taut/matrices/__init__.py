@@ -7,13 +7,13 @@ from scipy.sparse import issparse
 from taut.arrays import Array2D, Floats
 from taut.features.sources import Lazy
 from taut.matrices.base import Matrix
-from taut.matrices.dense import Dense
+from taut.matrices.choice import as_dense
 from taut.matrices.implicit import Implicit
 from taut.matrices.sharded import Sharded
 from taut.shards.values import ShardedRows
 
 
-def as_matrix(X: Array2D, weights: Floats | None) -> Matrix:
+def as_matrix(X: Array2D, weights: Floats | None, eagerness: float = 1.0) -> Matrix:
     """Wrap a user's array. `weights` only guide the choice of origin; None leaves it at zero."""
     if isinstance(X, ShardedRows):
         # Its products are taken a shard at a time, through `Data.parts`.
@@ -21,7 +21,7 @@ def as_matrix(X: Array2D, weights: Floats | None) -> Matrix:
     if isinstance(X, Lazy):
         return Implicit(X, weights)
     if not issparse(X):
-        return Dense(X, weights)
+        return as_dense(X, weights, None, eagerness)
     from taut.matrices.sparse import Sparse  # Dense fits need not load Numba.
 
     return Sparse(X, weights)

@@ -1,12 +1,16 @@
 """What every matrix offers, and how it is cut into row blocks and given an origin."""
 
+from abc import ABC, abstractmethod
 from itertools import pairwise
-from typing import Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from taut.arrays import Array2D, Floats, Integers, Selection
 from taut.shards.values import spaced_rows
+
+if TYPE_CHECKING:
+    from taut.losses.loops import Run
 
 # A dense block of this many entries is still in cache for its second product.
 BLOCK_ENTRIES = 1 << 19
@@ -14,7 +18,7 @@ BLOCK_ENTRIES = 1 << 19
 _WORTH_A_THREAD = 100_000
 
 
-class Matrix(Protocol):
+class Matrix(ABC):
     """The user's X less `origin`, a row near the centre of any column that lies far from zero.
 
     Sums of raw products would lose every digit of a column like a timestamp. Around the origin,
@@ -26,48 +30,88 @@ class Matrix(Protocol):
 
     shape: tuple[int, int]
     origin: Floats
-    is_sparse: bool
+    is_sparse = False
     # Rows are made on demand: reading them costs far more than a product, which takes any rows.
-    is_implicit: bool
+    is_implicit = False
+    # Its products have loaded Numba, so the loss between them may as well be compiled.
+    is_compiled = False
+    # Whether it has the shortcuts `round_trip` and `gram`.
+    has_round_trip = has_own_gram = False
 
     @property
+    @abstractmethod
     def stored(self) -> int:
         """The entries that a product reads."""
 
     @property
+    @abstractmethod
     def nbytes(self) -> int: ...
 
     @property
+    @abstractmethod
     def product_cost(self) -> float: ...
 
+    @abstractmethod
     def blocks(self, threads: int) -> list[slice]:
         """Row blocks for a pass."""
 
+    @abstractmethod
     def matmul(self, W: Floats, rows: slice) -> Floats:
         """`W @ X[rows].T`"""
 
+    @abstractmethod
     def rmatmul(self, R: Floats, rows: slice) -> Floats:
         """`R @ X[rows]`"""
 
+    @abstractmethod
     def squares(self, R: Floats, rows: slice) -> Floats:
         """`R @ X[rows]**2`"""
 
-    def moments(self, weights: Floats, rows: slice) -> Floats:
-        """Each column's weighted sum and sum of squares, and how many rows with weight store it."""
-
-    def in_place(self) -> Array2D | None:
-        """All rows, if that takes no copy: CSR, or row-major floats with the origin still in."""
-
+    @abstractmethod
     def read(self, rows: Selection, columns: Selection) -> Array2D:
         """A dense or sparse piece of floats, which the caller must not change."""
 
+    def read_as_stored(self, rows: Selection, columns: Selection) -> Array2D:
+        """`read`, in the matrix's own type wherever that loses nothing."""
+        return self.read(rows, columns)
 
-def dense_moments(matrix: Matrix, weights: Floats, rows: slice) -> Floats:
-    """`Matrix.moments`, where every entry is stored."""
-    counts = np.full((1, matrix.shape[1]), np.count_nonzero(weights))
-    return np.vstack(
-        [matrix.rmatmul(weights[None], rows), matrix.squares(weights[None], rows), counts]
-    )
+    def moments(self, weights: Floats, rows: slice) -> Floats:
+        """Each column's weighted sum and sum of squares, and how many rows with weight store it."""
+        moments, each = np.empty((3, self.shape[1])), weights[None]
+        moments[:1], moments[1:2] = self.rmatmul(each, rows), self.squares(each, rows)
+        moments[2] = np.count_nonzero(weights)
+        return moments
+
+    def write_columns(
+        self, rows: slice, columns: Integers, shift: Floats, scale: Floats, out: Floats
+    ) -> None:
+        """`out[:, rows] = ((X[rows, columns] - shift) * scale).T`, where X is not sparse."""
+        scaled = (self.read(rows, columns) - shift) * scale
+        if out.dtype == np.float32:
+            # A held-out row may be of any size, and its weight of zero needs it finite.
+            scaled.clip(-1e30, 1e30, out=scaled)
+        out[: len(columns), rows] = scaled.T
+
+    def in_place(self) -> Array2D | None:
+        """All rows, if that takes no copy: CSR, or row-major floats with the origin still in."""
+        return None
+
+    def in_single(self) -> "Matrix":
+        """The same with quicker products in single precision, or else itself."""
+        return self
+
+    def round_trip(
+        self, raw: Floats, run: "Run", eta: Floats, totals: Floats, rows: slice
+    ) -> tuple[Floats, Floats]:
+        """Add `[1, X[rows]] @ raw` to `eta`, and return `Data.correlate` of the `run`'s multiples.
+
+        It reads X once. Unless `totals` is empty, it gains the sums of `weighted_terms`.
+        """
+        raise NotImplementedError
+
+    def gram(self, rows: Integers, weights: Floats, beside: Floats, dtype: Any) -> Floats:
+        """The weighted Gram matrix of `[1, X[rows], beside.T]`, multiplied in `dtype`."""
+        raise NotImplementedError
 
 
 def cut(length: int, pieces: int) -> list[slice]:
@@ -109,7 +153,7 @@ def origin_of(sample: Array2D, far: float = 6) -> Floats:
 
     The median is one of the column's own values, so a constant column becomes exactly zero.
     """
-    middle = len(sample) // 2
+    sample, middle = sample.astype(np.float64, copy=False), len(sample) // 2
     median = np.sort(sample, axis=0)[middle]
     near = (np.abs(sample - median) < np.abs(median) / far).sum(axis=0)
     return np.where(near > middle, median, 0.0)

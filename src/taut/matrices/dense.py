@@ -2,65 +2,65 @@
 
 import threading
 from collections.abc import Iterator
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from taut.arrays import Array2D, Floats, Selection
-from taut.matrices.base import (
-    BLOCK_ENTRIES,
-    cut,
-    dense_moments,
-    origin_of,
-    row_blocks,
-    typical_rows,
-)
+from taut import parallel
+from taut.arrays import EVERY, Array2D, Floats, Selection
+from taut.matrices.base import BLOCK_ENTRIES, Matrix, cut, origin_of, row_blocks, typical_rows
 from taut.matrices.products import times
+from taut.shards.values import spaced_rows
 
-if TYPE_CHECKING:
-    from taut.matrices.dense_kernels import Slopes
-
-# Over this many entries, a search's passes soon repay loading the kernels.
-_WORTH_LOADING = 1 << 21
+# A copy in single precision of up to this many entries is within any fit's allowance.
+_LARGEST_COPY = 25_000_000
 
 
-class Dense:
-    is_sparse = is_implicit = False
-
+class Dense(Matrix):
     def __init__(
-        self, array: Array2D, weights: Floats | None, origin: Floats | None = None
+        self,
+        array: Array2D,
+        weights: Floats | None,
+        origin: Floats | None = None,
+        precision: Any = np.float64,
     ) -> None:
-        """A shard is given its `origin`."""
-        self._array = np.asarray(array)
+        """A shard is given its `origin`. Products are summed in this `precision`."""
+        self._array, self._precision = np.asarray(array), precision
         self.shape: tuple[int, int] = array.shape
-        self.dtype = self._array.dtype
-        sample = np.zeros((1, self.shape[1]))
+        self._width = 1.0 if precision is np.float64 else 0.5
+        self.origin = np.zeros(self.shape[1]) if origin is None else origin
         if weights is not None:
-            sample = self._array[typical_rows(weights, self.shape[1])].astype(np.float64)
-        elif origin is not None and origin.any():
-            sample = self._array[:: len(array) // 8 + 1].astype(np.float64)
-        self.origin = origin_of(sample) if origin is None else origin
-        if origin is None and weights is not None and len(doubted := np.flatnonzero(self.origin)):
-            # Among very many columns, a few rows make some look far from zero by chance.
-            more = self._array[np.ix_(typical_rows(weights, len(doubted)), doubted)]
-            self.origin[doubted] = origin_of(more.astype(np.float64))
-        self._shifted = bool(self.origin.any())
-        # Subtracting the origin after a product loses as many digits as it is spreads from zero.
-        far = self._shifted and (np.abs(self.origin) > 100 * np.ptp(sample, axis=0)).any()
+            self.origin = self._origin(weights)
+        self._shifted, self._is_far = bool(np.count_nonzero(self.origin)), False
+        if self._shifted:
+            # Subtracting it after a product loses as many digits as it is spreads from zero.
+            few = slice(None, None, len(array) // 8 + 1)
+            rows = few if weights is None else typical_rows(weights, self.shape[1])
+            ranges = np.ptp(self._array[rows].astype(np.float64), axis=0)
+            self._is_far = bool((np.abs(self.origin) > 100 * ranges).any())
         packed = self._array.flags.aligned and self._array.itemsize in self._array.strides
-        self._fit_for_blas = array.dtype == np.float64 and packed and not far
-        self.is_compiled = (
-            array.dtype in (np.float32, np.float64)
-            and self._array.flags.c_contiguous
-            and self._array.flags.aligned
-            and self._array.size >= _WORTH_LOADING
-            and self.shape[1] >= 16
-            and not far
-        )
-        # Four rows must still be in the cache for their second product.
-        self.has_round_trip = self.is_compiled and self.shape[1] <= 20_000
+        self._fit_for_blas = array.dtype == precision and packed and not self._is_far
         self._last = threading.local()
+        self._single: Dense | None = None
+        self._copying = threading.Lock()
+
+    def _origin(self, weights: Floats) -> Floats:
+        """Most columns are near zero, which shows in their range over any three rows."""
+        threes = (
+            self._array[spaced_rows(weights, 9)].astype(np.float64, copy=False).reshape(3, 3, -1)
+        )
+        highest, origin = threes.max(axis=0), np.zeros(self.shape[1])
+        is_narrow = highest - threes.min(axis=0) < np.abs(highest) / 3
+        if len(doubted := is_narrow.any(axis=0).nonzero()[0]):
+            rows = typical_rows(weights, len(doubted))
+            origin[doubted] = origin_of(self._array[rows[:, None], doubted])
+        return origin
+
+    @property
+    def suits_kernels(self) -> bool:
+        array = self._array
+        is_packed = array.flags.c_contiguous and array.flags.aligned and self.shape[1] >= 16
+        return is_packed and array.dtype in (np.float32, np.float64) and not self._is_far
 
     @property
     def stored(self) -> int:
@@ -72,35 +72,38 @@ class Dense:
 
     @property
     def product_cost(self) -> float:
-        return self.stored * (0.15 if self._fit_for_blas or self.is_compiled else 0.5)
+        return self.stored * (0.15 if self._takes_whole else 0.5) * self._width
 
     def blocks(self, threads: int) -> list[slice]:
-        return row_blocks(self, threads, max(BLOCK_ENTRIES // max(self.shape[1], 1), 512))
+        entries = int(BLOCK_ENTRIES / self._width**2)
+        return row_blocks(self, threads, max(entries // max(self.shape[1], 1), 512))
 
     def matmul(self, W: Floats, rows: slice) -> Floats:
-        if self._by_kernel(len(W)):
-            product: Floats = _kernels().matmul(self._array[rows], W)
-        elif self._fit_for_blas:
-            product = times(W, self._array[rows].T)
-        else:
+        if not self._takes_whole:
             return np.asarray(
                 sum(times(W[:, columns], chunk.T) for columns, chunk in self._chunks(rows))
             )
+        product = self._times(W, rows)
         return product - (W @ self.origin)[:, None] if self._shifted else product
 
     def rmatmul(self, R: Floats, rows: slice) -> Floats:
-        if self._by_kernel(len(R)):
-            product: Floats = _kernels().rmatmul(self._array[rows], R)
-        elif self._fit_for_blas:
-            product = times(R, self._array[rows])
-        else:
+        if not self._takes_whole:
             return np.hstack([times(R, chunk) for _, chunk in self._chunks(rows)])
+        product = self._transposed_times(R, rows)
         return product - np.outer(R.sum(axis=1), self.origin) if self._shifted else product
 
-    def _by_kernel(self, vectors: int) -> bool:
-        """BLAS copies X for two vectors or more, which only many repay."""
-        fewest, most = (2, 6) if self._fit_for_blas else (1, 8)
-        return self.is_compiled and fewest <= vectors <= most
+    @property
+    def _takes_whole(self) -> bool:
+        """Whether products need no conversion, and may leave the origin until afterwards."""
+        return self._fit_for_blas
+
+    def _times(self, W: Floats, rows: slice) -> Floats:
+        product = times(W.astype(self._precision, copy=False), self._array[rows].T)
+        return product.astype(np.float64, copy=False)
+
+    def _transposed_times(self, R: Floats, rows: slice) -> Floats:
+        product = times(R.astype(self._precision, copy=False), self._array[rows])
+        return product.astype(np.float64, copy=False)
 
     def squares(self, R: Floats, rows: slice) -> Floats:
         chunks = (chunk for _, chunk in self._chunks(rows))
@@ -108,19 +111,23 @@ class Dense:
             return np.hstack([R[:, :1] * np.einsum("ij,ij->j", chunk, chunk) for chunk in chunks])
         return np.hstack([times(R, np.square(chunk)) for chunk in chunks])
 
-    def moments(self, weights: Floats, rows: slice) -> Floats:
-        if not self.is_compiled:
-            return dense_moments(self, weights, rows)
-        sums = _kernels().moments(self._array[rows], self.origin, weights)
-        return np.vstack([sums, np.full(self.shape[1], np.count_nonzero(weights))])
+    def in_single(self) -> Matrix:
+        """Folds share one copy."""
+        array = self._array
+        if array.dtype == np.float32 and array.flags.forc and not self._shifted:
+            return self._in_single(array)
+        with self._copying:
+            if self._single is None and array.size <= _LARGEST_COPY:
+                copy = np.empty(self.shape, np.float32)
+                parallel.each(
+                    lambda rows: np.copyto(copy[rows], self.read_as_stored(rows, EVERY)),
+                    self.blocks(parallel.count()),
+                )
+                self._single = self._in_single(copy)
+        return self._single or self
 
-    def round_trip(
-        self, raw: Floats, slopes: "Slopes", eta: Floats, rows: slice
-    ) -> tuple[Floats, Floats]:
-        """Add `[1, X[rows]] @ raw` to `eta`, and return `Data.correlate` of its `slopes`."""
-        eta += raw[0] - raw[1:] @ self.origin
-        total, sums = _kernels().round_trip(self._array[rows], raw[1:], slopes, eta)
-        return np.array([[total]]), (sums - total * self.origin)[None]
+    def _in_single(self, array: Floats) -> "Dense":
+        return Dense(array, None, None, np.float32)
 
     def in_place(self) -> Array2D | None:
         flags = self._array.flags
@@ -129,10 +136,9 @@ class Dense:
 
     def read(self, rows: Selection, columns: Selection) -> Floats:
         piece: Floats = self.read_as_stored(rows, columns)
-        return piece if self._fit_for_blas else piece.astype(np.float64, copy=False)
+        return piece.astype(np.float64, copy=False)
 
     def read_as_stored(self, rows: Selection, columns: Selection) -> Array2D:
-        """`read`, in the array's own type wherever that loses nothing."""
         if isinstance(columns, slice):
             piece = self._array[rows, columns]
         elif not isinstance(rows, slice):
@@ -157,10 +163,3 @@ class Dense:
             last.rows = last.chunk = None
             last.rows, last.chunk = rows, self.read(rows, spans[0])
         yield spans[0], last.chunk
-
-
-def _kernels() -> ModuleType:
-    """Small fits need not load Numba."""
-    from taut.matrices import dense_kernels
-
-    return dense_kernels

@@ -1,149 +1,235 @@
-"""Passes over a large row-major array, with sums in double precision whatever its own type.
+"""Passes over a large row-major array, with sums in the precision of the vectors that meet it.
 
-BLAS cannot mix precisions, and reads the array once for each product. Rows are taken from several
-distant places at once, since memory serves many streams nearly twice as fast as one.
+BLAS cannot mix precisions, copies the array for a few vectors, and reads it once for each product.
+A row's last register overlaps the one before, so vectors are `_laid_out` to match.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from taut.arrays import Floats
-from taut.compiled import Callback, call, inlined, kernel
+from taut.arrays import Floats, Integers
+from taut.compiled import call_on_run, inlined, kernel, prefetch
+from taut.losses.loops import Run
+from taut.matrices import lanes
+from taut.matrices.vectors import aligned
 
-# A tile of this many columns stays in the first cache for every vector.
-_COLUMNS = 256
+Array: TypeAlias = NDArray[Any]
 
-
-class Slopes(NamedTuple):
-    """What turns a row's eta into its multiple: `weight * slope(y, eta, parameter)`."""
-
-    slope: Callback
-    parameter: float
-    y: Floats
-    weights: Floats
+# This many columns of several vectors stay in the cache.
+_COLUMNS = 2048
+# And so do this many rows, or this many entries of narrow ones.
+_ROWS, _ENTRIES = 16, 2048
 
 
-def _read_only(X: NDArray[Any]) -> NDArray[Any]:
+def read_only(X: Array) -> Array:
     """Whatever the user's array is: Numba would compile for each."""
     view = X.view()
     view.flags.writeable = False
     return view
 
 
-def _padded(R: Floats) -> Floats:
-    padded = np.zeros((len(R), R.shape[1] + -R.shape[1] % 8))
-    padded[:, : R.shape[1]] = R
-    return padded
+def zeros(count: int, length: int, dtype: Any) -> Array:
+    """With three registers to spare after each vector."""
+    room = aligned(count, length + 3 * lanes.BYTES // 4, dtype)
+    room.fill(0)
+    return room
 
 
-def matmul(X: NDArray[Any], W: Floats) -> Floats:
+def _last_register(width: int, dtype: Any) -> tuple[int, slice]:
+    """How many columns fill whole registers, and where the others lie once laid out."""
+    step = lanes.BYTES // np.dtype(dtype).itemsize
+    whole = width - width % step
+    return whole, slice(whole + step - width % step, whole + step)
+
+
+def _laid_out(W: Floats, count: int, dtype: Any) -> Array:
+    (whole, rest), room = _last_register(W.shape[1], dtype), zeros(count, W.shape[1], dtype)
+    room[: len(W), :whole], room[: len(W), rest] = W[:, :whole], W[:, whole:]
+    return room
+
+
+def _in_order(sums: Array, width: int) -> Floats:
+    whole, rest = _last_register(width, sums.dtype)
+    sums[:, whole:width] = sums[:, rest]
+    return sums[:, :width].astype(np.float64)
+
+
+def matmul(X: Array, W: Floats, dtype: Any) -> Floats:
     """`W @ X.T`"""
-    out = np.zeros((len(W), len(X) + -len(X) % 8))
-    _matmul(_read_only(X), np.array(W, order="C"), out)
-    return out[:, : len(X)]
+    out = np.zeros((len(W) + -len(W) % 3, len(X) + -len(X) % 4))
+    _matmul(read_only(X), _laid_out(W, len(out), dtype), len(W), out)
+    return out[: len(W), : len(X)]
 
 
-def rmatmul(X: NDArray[Any], R: Floats) -> Floats:
+def rmatmul(X: Array, R: Floats, dtype: Any) -> Floats:
     """`R @ X`"""
-    out = np.zeros((len(R), X.shape[1]))
-    _rmatmul(_read_only(X), _padded(R), out)
-    return out
+    out = zeros(len(R), X.shape[1], dtype)
+    _rmatmul(read_only(X), np.require(R, dtype, ["C", "A", "W"]), out)
+    return _in_order(out, X.shape[1])
 
 
-def round_trip(X: NDArray[Any], w: Floats, slopes: Slopes, eta: Floats) -> tuple[float, Floats]:
-    """Add `X @ w` to `eta`. Returns the sum of the rows' multiples, and of the rows times them."""
-    sums = np.zeros(len(w))
-    return _round_trip(_read_only(X), np.array(w), slopes, eta, sums), sums
+def round_trip(
+    X: Array, w: Floats, run: Run, eta: Floats, totals: Floats, dtype: Any
+) -> tuple[float, Floats]:
+    """Add `X @ w` to `eta`. Returns the sum of the rows' multiples, and of the rows times them.
+
+    Unless `totals` is empty, it gains the sums of `weighted_terms`.
+    """
+    both = _laid_out(w[None], 2, dtype)
+    rows = max(_ENTRIES // len(w) // 32 * 32, 32 if len(w) <= 512 else 8)
+    total = _round_trip(read_only(X), both, run, eta, np.empty(rows), totals)
+    return total, _in_order(both[1:], len(w))
 
 
-def moments(X: NDArray[Any], origin: Floats, weights: Floats) -> Floats:
+def moments(X: Array, origin: Floats, weights: Floats) -> Floats:
     """Each column's weighted sum and sum of squares, around its `origin`."""
     out = np.zeros((2, X.shape[1]))
-    _moments(_read_only(X), np.array(origin), _padded(weights[None])[0], out)
+    _moments(read_only(X), np.array(origin), np.append(weights, np.zeros(-len(X) % 4)), out)
     return out
+
+
+def transpose(
+    X: Array, rows: slice, columns: Integers, shift: Floats, scale: Floats, out: Array
+) -> None:
+    """`out[:, rows] = ((X[rows, columns] - shift) * scale).T`, held within `out`'s range."""
+    _transpose(read_only(X), rows.start, rows.stop, columns, np.array([shift, scale]), out)
 
 
 @inlined
-def _four(X: NDArray[Any], i: int, apart: int, start: int) -> Any:
-    """Past the last row, it is repeated."""
-    last = len(X) - 1
+def _four(first: int, step: int, last: int, unit: int) -> tuple[int, int, int, int]:
+    """Places `step` apart, in this `unit`. Past the `last`, it is repeated."""
     return (
-        X[min(i, last), start:],
-        X[min(i + apart, last), start:],
-        X[min(i + 2 * apart, last), start:],
-        X[min(i + 3 * apart, last), start:],
+        min(first, last) * unit,
+        min(first + step, last) * unit,
+        min(first + 2 * step, last) * unit,
+        min(first + 3 * step, last) * unit,
     )
 
 
-@kernel
-def _matmul(X: NDArray[Any], W: Floats, out: Floats) -> None:
-    apart = out.shape[1] // 8
-    for i in range(apart):
-        for start in range(0, X.shape[1], _COLUMNS):
-            a, b, c, d = _four(X, i, apart, start)
-            e, f, g, h = _four(X, i + 4 * apart, apart, start)
-            for k in range(len(W)):
-                w = W[k, start : start + _COLUMNS]
-                ta = tb = tc = td = te = tf = tg = th = 0.0
-                for j in range(len(w)):
-                    x = w[j]
-                    ta, tb, tc, td = ta + a[j] * x, tb + b[j] * x, tc + c[j] * x, td + d[j] * x
-                    te, tf, tg, th = te + e[j] * x, tf + f[j] * x, tg + g[j] * x, th + h[j] * x
-                for row, total in enumerate((ta, tb, tc, td, te, tf, tg, th)):
-                    out[k, i + row * apart] += total
-
-
-@kernel
-def _rmatmul(X: NDArray[Any], R: Floats, out: Floats) -> None:
-    apart = R.shape[1] // 8
-    for i in range(apart):
-        for start in range(0, X.shape[1], _COLUMNS):
-            a, b, c, d = _four(X, i, apart, start)
-            e, f, g, h = _four(X, i + 4 * apart, apart, start)
-            for k in range(len(R)):
-                r, v = R[k, i::apart], out[k, start : start + _COLUMNS]
-                ra, rb, rc, rd, re, rf, rg, rh = r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7]
-                for j in range(len(v)):
-                    first = ra * a[j] + rb * b[j] + rc * c[j] + rd * d[j]
-                    v[j] += first + re * e[j] + rf * f[j] + rg * g[j] + rh * h[j]
+@inlined
+def _totals(sums: Any) -> tuple[float, float, float, float]:
+    return lanes.total(sums[0]), lanes.total(sums[1]), lanes.total(sums[2]), lanes.total(sums[3])
 
 
 @inlined
-def _multiple(slopes: Slopes, eta: Floats, i: int, product: float) -> float:
-    if i >= len(eta):
-        return 0.0
-    eta[i] += product
-    return float(slopes.weights[i] * call(slopes.slope, slopes.y[i], eta[i], slopes.parameter))
+def _fetch(X: Array, at: int, like: Array) -> None:
+    """As much of X as fills four registers."""
+    for ahead in range(0, 4 * lanes.count(like), 64 // X.itemsize):
+        prefetch(X, at + ahead)
 
 
 @kernel
-def _round_trip(X: NDArray[Any], w: Floats, slopes: Slopes, eta: Floats, sums: Floats) -> float:
-    apart, total = (len(X) + 3) // 4, 0.0
-    for i in range(apart):
-        a, b, c, d = _four(X, i, apart, 0)
-        ta = tb = tc = td = 0.0
-        for j in range(len(w)):
-            ta, tb, tc, td = ta + a[j] * w[j], tb + b[j] * w[j], tc + c[j] * w[j], td + d[j] * w[j]
-        ra, rb = _multiple(slopes, eta, i, ta), _multiple(slopes, eta, i + apart, tb)
-        rc, rd = (
-            _multiple(slopes, eta, i + 2 * apart, tc),
-            _multiple(slopes, eta, i + 3 * apart, td),
-        )
-        total += ra + rb + rc + rd
-        for j in range(len(w)):
-            sums[j] += ra * a[j] + rb * b[j] + rc * c[j] + rd * d[j]
+def _matmul(X: Array, W: Array, count: int, out: Floats) -> None:
+    """Four rows meet three vectors at a time."""
+    (length, width), step, apart = X.shape, lanes.count(W), W.shape[1]
+    for start in range(0, width, _COLUMNS):
+        stop = min(start + _COLUMNS, width)
+        for i in range(0, length, 4):
+            rows = _four(i, 1, length - 1, width)
+            for k in range(0, count, 3):
+                a = b = c = lanes.zeros(W, rows)
+                later = (i + 4 + 2 * (k % 2)) * width
+                for j in range(start, stop, step):
+                    prefetch(X, later + j)
+                    prefetch(X, later + width + j)
+                    x = lanes.load(X, rows, min(j, width - step), W)
+                    u, v, w = lanes.load(W, (0, apart, 2 * apart), k * apart + j, W)
+                    a, b, c = lanes.plus(a, u, x), lanes.plus(b, v, x), lanes.plus(c, w, x)
+                tile = _totals(a) + _totals(b) + _totals(c)
+                for at in range(12):
+                    out[k + at // 4, i + at % 4] += tile[at]
+
+
+@kernel
+def _rmatmul(X: Array, R: Array, out: Array) -> None:
+    """Four registers of columns meet three vectors at a time, while the next rows arrive."""
+    (length, width), step, last = X.shape, lanes.count(out), len(R) - 1
+    slots, block = (0, step, 2 * step, 3 * step), max(_ENTRIES // width, _ROWS)
+    for start in range(0, width, _COLUMNS):
+        for first in range(0, length, block):
+            for j in range(start, min(start + _COLUMNS, width), 4 * step):
+                columns = _four(j, step, width - step, 1)
+                for k in range(0, last + 1, 3):
+                    u, v, w = R[k], R[min(k + 1, last)], R[min(k + 2, last)]
+                    a = b = c = lanes.zeros(out, slots)
+                    for i in range(np.uint64(first), np.uint64(min(first + block, length))):
+                        at = np.intp(i) * width
+                        if k == 0:
+                            _fetch(X, at + block * width + j, out)
+                        x = lanes.load(X, columns, at, out)
+                        a, b = lanes.plus(a, u[i], x), lanes.plus(b, v[i], x)
+                        c = lanes.plus(c, w[i], x)
+                    lanes.add_to(out[k], slots, j, a)
+                    if k + 1 <= last:
+                        lanes.add_to(out[k + 1], slots, j, b)
+                    if k + 2 <= last:
+                        lanes.add_to(out[k + 2], slots, j, c)
+
+
+@kernel
+def _round_trip(
+    X: Array, both: Array, run: Run, eta: Floats, multiples: Floats, totals: Floats
+) -> float:
+    """`both` are the model and the sums. The next rows arrive during a block's second product."""
+    (length, width), step, total = X.shape, lanes.count(both), 0.0
+    slots = (0, step, 2 * step, 3 * step)
+    for first in range(0, length, len(multiples)):
+        stop = min(first + len(multiples), length)
+        for i in range(first, stop, 4):
+            rows, sums = _four(i, 1, stop - 1, width), lanes.zeros(both, slots)
+            for j in range(0, width, step):
+                x = lanes.load(X, rows, min(j, width - step), both)
+                sums = lanes.plus(sums, lanes.load(both, (0,), j, both)[0], x)
+            each = _totals(sums)
+            for row in range(4):
+                if i + row < stop:
+                    eta[i + row] += each[row]
+        y, weights = run.y[first:], run.weights[first:]
+        call_on_run(run.loop, run.parameter, y, weights, eta[first:stop], multiples, totals)
+        for i in range(stop - first):
+            total += multiples[i]
+        ahead = stop * width
+        for j in range(0, width, 4 * step):
+            columns, sums = _four(j, step, width - step, 1), lanes.zeros(both, slots)
+            for i in range(stop - first):
+                _fetch(X, ahead, both)
+                ahead += 4 * step
+                x = lanes.load(X, columns, (first + i) * width, both)
+                sums = lanes.plus(sums, both.dtype.type(multiples[i]), x)
+            lanes.add_to(both[1], slots, j, sums)
     return total
 
 
 @kernel
-def _moments(X: NDArray[Any], origin: Floats, weights: Floats, out: Floats) -> None:
+def _moments(X: Array, origin: Floats, weights: Floats, out: Floats) -> None:
+    """Rows come from distant places, since memory serves many streams faster than one."""
     apart, sums, squares = len(weights) // 4, out[0], out[1]
     for i in range(apart):
-        (a, b, c, d), r = _four(X, i, apart, 0), weights[i::apart]
+        rows, r = _four(i, apart, len(X) - 1, 1), weights[i::apart]
+        a, b, c, d = X[rows[0]], X[rows[1]], X[rows[2]], X[rows[3]]
         ra, rb, rc, rd = r[0], r[1], r[2], r[3]
         for j in range(len(origin)):
             p, q, s, t = a[j] - origin[j], b[j] - origin[j], c[j] - origin[j], d[j] - origin[j]
             sums[j] += ra * p + rb * q + rc * s + rd * t
             squares[j] += ra * p * p + rb * q * q + rc * s * s + rd * t * t
+
+
+@kernel
+def _transpose(
+    X: Array, start: int, stop: int, columns: Integers, terms: Floats, out: Array
+) -> None:
+    largest = 1e30 if out.itemsize == 4 else np.inf
+    for first in range(start, stop, _ROWS):
+        some = X[first : min(first + _ROWS, stop)]
+        for k in range(len(columns)):
+            j, shift, scale, target = (
+                np.uint64(columns[k]),
+                terms[0, k],
+                terms[1, k],
+                out[k, first:],
+            )
+            prefetch(out, k * out.shape[1] + first + _ROWS)
+            for i in range(len(some)):
+                target[i] = min(max((some[i, j] - shift) * scale, -largest), largest)

@@ -9,7 +9,7 @@ from scipy import sparse
 from taut import parallel
 from taut.arrays import EVERY, Array2D, Booleans, Floats, Integers, Selection
 from taut.matrices import vectors
-from taut.matrices.base import BLOCK_ENTRIES, Matrix, dense_moments, row_blocks
+from taut.matrices.base import BLOCK_ENTRIES, Matrix, row_blocks
 from taut.matrices.kernels import Vectors
 from taut.matrices.sparse import ROWS_EACH
 from taut.matrices.vectors import aligned
@@ -18,19 +18,18 @@ from taut.matrices.vectors import aligned
 _DENSE_SHARE = 0.25
 
 
-class Extract:
+class Extract(Matrix):
     """Columns that are each dense and centred, or sparse and left as they are.
 
     `columns.whole` has a column of ones first, for coordinate descent on the intercept.
     """
 
-    is_implicit = False
+    is_compiled = True
 
     def __init__(self, source: Matrix, dtype: type[np.floating[Any]]) -> None:
         self._source = source
         self.shape = (source.shape[0], 0)
         self.origin = np.zeros(0)
-        self.is_sparse = False
         self._slots_used = 1
         ones, zero = aligned(1, self.shape[0], dtype), np.zeros(1, np.intp)
         ones[:] = 1
@@ -68,16 +67,11 @@ class Extract:
         if self._source.is_sparse:
             target[:] = (piece[:, dense].T.toarray() - shift[dense, None]) * scale[dense, None]
         else:
-
-            def copy(block: slice) -> None:
-                scaled = (self._source.read(block, chosen) - shift) * scale
-                if target.dtype == np.float32:
-                    # A held-out row may be of any size, and its weight of zero needs it finite.
-                    scaled.clip(-1e30, 1e30, out=scaled)
-                target[:, block] = scaled.T
-
-            rows_each = max(BLOCK_ENTRIES // (8 * len(chosen)), 64)
-            parallel.each(copy, row_blocks(self._source, parallel.count(), rows_each))
+            source, rows_each = self._source, max(BLOCK_ENTRIES // (8 * len(chosen)), 64)
+            parallel.each(
+                lambda block: source.write_columns(block, chosen, shift, scale, pool[used:needed]),
+                row_blocks(source, parallel.count(), rows_each * (64 if source.is_compiled else 1)),
+            )
 
         stops = self._sparse_entries + np.cumsum(counts)
         places = zip(old[1:4], (slots, stops - counts, stops), strict=True)
@@ -113,11 +107,6 @@ class Extract:
 
     def squares(self, R: Floats, rows: slice) -> Floats:
         return vectors.square_dots(self._without_ones[rows], R)
-
-    moments = dense_moments
-
-    def in_place(self) -> None:
-        return None
 
     def read(self, rows: Selection, columns: Selection) -> Array2D:
         """Only for dense columns: sparse ones are better read from their source."""

@@ -6,16 +6,15 @@ import numpy as np
 
 from taut.arrays import Floats, Selection
 from taut.features.sources import Lazy
-from taut.matrices.base import dense_moments, row_blocks, typical_rows
+from taut.matrices.base import Matrix, row_blocks, typical_rows
 
 if TYPE_CHECKING:
     from taut.features.monomial_gram import MonomialGram
 
 
-class Implicit:
+class Implicit(Matrix):
     """Products use the map's own structure, except on the few columns that have an origin."""
 
-    is_sparse = False
     is_implicit = True
 
     def __init__(self, lazy: Lazy, weights: Floats | None, origin: Floats | None = None) -> None:
@@ -60,14 +59,9 @@ class Implicit:
     def squares(self, R: Floats, rows: slice) -> Floats:
         return self.rmatmul(R, rows, power=2)
 
-    moments = dense_moments
-
     def gram_shortcut(self, rows: int) -> "MonomialGram | None":
         """It takes pieces of `source`."""
         return None if len(self._far) else self._map.gram_shortcut(rows)
-
-    def in_place(self) -> None:
-        return None
 
     def read(self, rows: Selection, columns: Selection) -> Floats:
         piece = np.asarray(self._map.apply(self.source[rows], columns))

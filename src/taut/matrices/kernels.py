@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from taut.arrays import Floats, Integers
 from taut.compiled import Callback, call, inlined, kernel, prefetch
 from taut.matrices import lanes
+from taut.matrices.lanes import LANES, LINE
 
 # A longer vector's entries are asked for ahead of their use.
 _IN_CACHE = 1 << 19
@@ -268,26 +269,24 @@ def moments(
 @kernel
 def lane_dots(vectors: Vectors, V: Floats, out: Floats) -> None:
     """`out[j, k] = x_j . V[:, k]` for sparse vectors: each entry meets `LANES` in a cache line."""
-    first = np.uint64(vectors.first)
     for j in range(len(vectors.slots)):
         _fetch_ahead(vectors, j)
-        total = lanes.zeros()
+        total = lanes.zeros(V, LINE)
         for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
-            met = lanes.load(V, vectors.positions[at] - first)
+            met = lanes.load(V, LINE, LANES * (vectors.positions[at] - vectors.first), V)
             total = lanes.plus(total, vectors.values[at], met)
-        lanes.store(out, j, total)
+        lanes.add_to(out, LINE, LANES * j, total)
 
 
 @kernel
 def lane_combine(vectors: Vectors, C: Floats, out: Floats) -> None:
     """`out[:, k] += sum(C[j, k] * x_j)` for sparse vectors, `LANES` at a time."""
-    first = np.uint64(vectors.first)
     for j in range(len(vectors.slots)):
         _fetch_ahead(vectors, j)
-        multiples = lanes.load(C, j)
+        multiples = lanes.load(C, LINE, LANES * j, C)
         for at in range(np.uint64(vectors.starts[j]), np.uint64(vectors.stops[j])):
-            i = vectors.positions[at] - first
-            lanes.store(out, i, lanes.plus(lanes.load(out, i), vectors.values[at], multiples))
+            share = lanes.plus(lanes.zeros(C, LINE), vectors.values[at], multiples)
+            lanes.add_to(out, LINE, LANES * (vectors.positions[at] - vectors.first), share)
 
 
 @kernel

@@ -7,8 +7,9 @@ from scipy import sparse
 
 from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.features.sources import Lazy
-from taut.matrices import dense, implicit
+from taut.matrices import implicit
 from taut.matrices.base import Matrix, origin_of, typical_rows
+from taut.matrices.choice import as_dense
 from taut.shards.values import ShardedRows, Shards, gathered, mapped, stacked
 
 
@@ -22,6 +23,8 @@ class _Size(NamedTuple):
 
 class Sharded:
     """`parts` take every product: only `read` brings rows to this process."""
+
+    has_round_trip = False
 
     def __init__(self, X: ShardedRows, size: _Size, origin: Floats, share: float = 1.0) -> None:
         """The rows of `X` still hold `origin`. A pass over them is this `share` of a full one."""
@@ -92,7 +95,7 @@ def _part(piece: Any, moved: Integers, values: Floats) -> Matrix:
     origin[moved] = values
     if isinstance(piece, Lazy):
         return implicit.Implicit(piece, None, origin)
-    return dense.Dense(piece, None, origin)
+    return as_dense(piece, None, origin)
 
 
 def _as_csr(piece: Array2D) -> Array2D:

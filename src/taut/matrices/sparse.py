@@ -8,7 +8,7 @@ from scipy import sparse
 
 from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.matrices import vectors
-from taut.matrices.base import origin_of, row_blocks, typical_rows
+from taut.matrices.base import Matrix, origin_of, row_blocks, typical_rows
 from taut.once import once
 
 # Keeps a block's predictions and residuals in cache, and a block's work short enough for Ctrl-C.
@@ -19,8 +19,8 @@ NARROW = 1 << 15
 _SHORT = 32
 
 
-class Sparse:
-    is_sparse, is_implicit = True, False
+class Sparse(Matrix):
+    is_sparse = is_compiled = True
 
     def __init__(self, array: Array2D, weights: Floats | None) -> None:
         self.shape: tuple[int, int] = array.shape

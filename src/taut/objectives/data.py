@@ -9,7 +9,6 @@ import numpy as np
 from taut import parallel
 from taut.arrays import EVERY, Floats, Integers, Selection
 from taut.matrices.base import BLOCK_ENTRIES, Matrix, cut, row_blocks
-from taut.matrices.dense import Dense
 from taut.matrices.sharded import Sharded
 from taut.once import once
 from taut.shards.values import RowValues, mapped, positives, summed
@@ -130,8 +129,8 @@ class Data:
         """A pass that reads `columns` of each row with weight, and holds `made` numbers for it."""
         (count, width), kept = self.matrix.shape, self.weighted_rows
         # A block's Gram matrix costs as much to add up as a few hundred rows do to multiply.
-        in_cache = max(BLOCK_ENTRIES // max(columns, made, 1), 1)
-        rows_each = max(in_cache, min(2 * columns, 1024, 4 * in_cache))
+        cached = max(BLOCK_ENTRIES // max(columns, made, 1), 1)
+        rows_each = max(cached, min(2 * columns, 1024, 4 * cached))
         if self.matrix.is_sparse:
             rows_each = max(8 * BLOCK_ENTRIES // max(self.matrix.stored // count, 8 * made, 1), 256)
         blocks: Sequence[Selection] = row_blocks(
@@ -141,6 +140,20 @@ class Data:
             blocks = np.array_split(kept, min(len(blocks), len(kept)))
         self.tally.passes.append(len(kept) / count * min(columns / max(width, 1), 1))
         return parallel.total(function, blocks)
+
+    def gram(self, weights: Floats, beside: Floats, dtype: Any) -> Floats:
+        """`Matrix.gram`, over the rows with weight."""
+        kept, matrix = self.weighted_rows, self.matrix
+        self.tally.passes.append(len(kept) / matrix.shape[0])
+        threads = parallel.count() if len(kept) * matrix.shape[1] ** 2 > 3e7 else 1
+
+        def sums(span: slice) -> tuple[Floats]:
+            rows = kept[span]
+            return (matrix.gram(rows, weights[rows], beside.take(rows, axis=1), dtype),)
+
+        # Few enough rows for sums in single precision.
+        spans = cut(len(kept), threads * -(-len(kept) // (threads * 8192)))
+        return np.asarray(parallel.total(sums, spans)[0])
 
     def predict(self, raw: Floats, rows: slice) -> Floats:
         """`raw @ [1, X[rows]].T`, over any leading axes."""
@@ -200,8 +213,9 @@ def _weighted_sums(targets: Floats, weights: Floats) -> tuple[Floats]:
 
 
 def _moments(data: Data, weights: Floats) -> list[Any]:
-    is_compiled = isinstance(data.matrix, Dense) and data.matrix.is_compiled
-    total = data.total_at_once if is_compiled else data.total
+    total = (
+        data.total_at_once if data.matrix.is_compiled and not data.matrix.is_sparse else data.total
+    )
     return total(lambda rows: (data.matrix.moments(weights[rows], rows),))
 
 

@@ -1,6 +1,7 @@
 """The loss, gradient and Hessian from passes over the rows."""
 
 import math
+from copy import copy
 from dataclasses import replace
 from typing import Any, cast
 
@@ -22,6 +23,8 @@ from taut.shards.values import per_row, summed
 
 # What Python itself spends on one step of a solver, in nanoseconds.
 STEP_OVERHEAD = 200_000.0
+# The entries of X from which single precision saves more than its conversions cost.
+_WORTH_A_COPY = 100_000
 
 
 class RowObjective:
@@ -100,6 +103,15 @@ class RowObjective:
         narrow = cast(Matrix, matrix.narrowed(places, len(columns) - 1, stored))
         data = replace(self.data, matrix=narrow)
         return RowObjective(self.loss, data, self.scaling.on(columns), like=self)
+
+    @once
+    def in_single(self) -> "RowObjective":
+        """The same with products in single precision, where they are quicker and in range."""
+        matrix = self.data.matrix
+        if self.data.is_sharded or matrix.stored < _WORTH_A_COPY or not self.scaling.suits_single:
+            return copy(self)
+        data = replace(self.data, matrix=matrix.in_single())
+        return RowObjective(self.loss, data, self.scaling, self._columns, like=self)
 
     def raw(self, w: Floats) -> Floats:
         """Coefficients for `Data.predict`."""
@@ -247,5 +259,7 @@ def _weighted_hessian(loss: Loss, y: Floats, eta: Floats, weights: Floats) -> Ro
 
 def _own(diagonal: Floats, coupling: Floats) -> Floats:
     # One less a share near 1 has no digits left, but the sum of the other shares has.
-    is_major = coupling > 0.5
-    return diagonal * np.where(is_major, (coupling * ~is_major).sum(axis=0), 1 - coupling)
+    rest, (outputs, rows) = 1 - coupling, np.nonzero(coupling > 0.99)
+    others = coupling[:, rows]
+    rest[outputs, rows] = (others * (others <= 0.99)).sum(axis=0)
+    return np.multiply(diagonal, rest, out=rest)

@@ -1,5 +1,7 @@
 """What each pass of a `RowObjective` sums over rows that are in memory: all, or one shard's."""
 
+from functools import cache
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +11,6 @@ from taut.losses import Loss
 from taut.losses.squared import Squared
 from taut.matrices import products
 from taut.matrices.base import Matrix
-from taut.matrices.dense import Dense
 from taut.objectives.data import Data
 from taut.objectives.scaling import Scaling
 
@@ -33,46 +34,53 @@ def loss_and_gradient(
 ) -> list[Any]:
     """`raw` is on the columns of `predictor`, if there is one. `eta` is written to `kept`."""
     source = predictor if isinstance(predictor, Data) else data
-    # A lone pass of squared loss would not repay loading the kernel.
-    if source is data and has_round_trip(data, raw[..., 0].size) and not loss.quadratic:
+    if source is data and has_round_trip(data, raw[..., 0].size):
         return _loss_in_one_read(data, loss, raw, kept)
 
     def sums(rows: slice) -> tuple[Floats, ...]:
-        eta, weights = source.eta(raw, rows), data.weights[rows]
+        eta = source.eta(raw, rows)
         if kept is not None:
             kept[:, rows] = eta
-        value, gradient, pearson = loss.terms(data.targets[:, rows], eta)
-        return value @ weights, pearson @ weights, *data.correlate(gradient * weights, rows)
+        value, pearson, multiples = weighted_terms(data, loss, eta, rows, source.matrix.is_compiled)
+        return value, pearson, *data.correlate(multiples, rows)
 
     return data.total(sums, raw[..., 0].size)
 
 
+def weighted_terms(
+    data: Data, loss: Loss, eta: Floats, rows: slice, is_compiled: bool
+) -> tuple[Floats, Floats, Floats]:
+    """The weighted sums of the losses and of `pearson`, and the slopes times the weights."""
+    y, weights = data.targets[:, rows], data.weights[rows]
+    if is_compiled and len(y) == 1:
+        totals, multiples = _loops().weighted_terms(_loops().Run.of(loss, y[0], weights), eta)
+        value, pearson = totals.T.reshape(2, *eta.shape[:-2])
+        return value, pearson, multiples
+    value, gradient, pearson = loss.terms(y, eta)
+    return value @ weights, pearson @ weights, gradient * weights
+
+
+@cache
+def _loops() -> ModuleType:
+    """Small fits need not load Numba."""
+    from taut.losses import loops
+
+    return loops
+
+
 def has_round_trip(data: Data, vectors: int) -> bool:
     """Whether both products of a pass take one read of X."""
-    return vectors == 1 and isinstance(data.matrix, Dense) and data.matrix.has_round_trip
-
-
-def _through_slopes(
-    data: Data, loss: Loss, raw: Floats, y: Floats, weights: Floats, eta: Floats, rows: slice
-) -> tuple[Floats, Floats]:
-    from taut.compiled import callback
-    from taut.matrices.dense_kernels import Slopes
-
-    assert isinstance(data.matrix, Dense)
-    y, weights = (np.require(each, requirements=["C", "A", "W"]) for each in (y, weights))
-    slopes = Slopes(callback(loss.slope), float(loss.parameters(1)[0]), y, weights)
-    return data.matrix.round_trip(raw.ravel(), slopes, eta, rows)
+    return vectors == 1 and data.matrix.has_round_trip
 
 
 def _loss_in_one_read(data: Data, loss: Loss, raw: Floats, kept: Floats | None) -> list[Any]:
-    every = np.empty(data.targets.shape) if kept is None else kept
-    every[:] = 0 if data.offset is None else data.offset
+    eta = np.empty(data.targets.shape) if kept is None else kept
+    eta[:] = 0 if data.offset is None else data.offset
 
     def sums(rows: slice) -> tuple[Floats, ...]:
-        y, weights, eta = data.targets[:, rows], data.weights[rows], every[:, rows]
-        correlations = _through_slopes(data, loss, raw, y[0], weights, eta[0], rows)
-        value, _, pearson = loss.terms(y, eta.reshape(*raw.shape[:-1], -1))
-        return value @ weights, pearson @ weights, *correlations
+        run, totals = _loops().Run.of(loss, data.targets[0, rows], data.weights[rows]), np.zeros(2)
+        correlations = data.matrix.round_trip(raw.ravel(), run, eta[0, rows], totals, rows)
+        return *totals.reshape(2, *raw.shape[:-2]), *correlations
 
     return data.total_at_once(sums)
 
@@ -82,7 +90,8 @@ def hessian_product(
 ) -> list[Any]:
     def in_one_read(rows: slice) -> tuple[Floats, Floats]:
         zeros, change = np.zeros((2, rows.stop - rows.start))
-        return _through_slopes(data, Squared(), raw, zeros, diagonal[0, rows], change, rows)
+        run = _loops().Run.of(Squared(), zeros, diagonal[0, rows])
+        return data.matrix.round_trip(raw.ravel(), run, change, zeros[:0], rows)
 
     if coupling is None and has_round_trip(data, raw[..., 0].size):
         return data.total_at_once(in_one_read)
@@ -101,12 +110,15 @@ def gram(
     data: Data, weights: Floats, places: Selection, count: int, skipped: int, dtype: Any
 ) -> list[Any]:
     """The weight, the `count` columns' sums, and their Gram matrix less its first rows."""
-    matrix, read = data.matrix, data.matrix.read
-    if dtype is np.float32 and isinstance(matrix, Dense) and matrix.dtype == dtype:
-        read = matrix.read_as_stored
+    matrix = data.matrix
+    if matrix.has_own_gram and places is EVERY and not skipped:
+        whole = data.gram(weights, np.empty((0, len(weights))), dtype)
+        return [weights.sum(), whole[0, 1:], whole[1:, 1:]]
 
     def sums(rows: Selection) -> tuple[Floats, Floats]:
-        piece, share = read(rows, places), weights[rows]
+        piece, share = matrix.read_as_stored(rows, places), weights[rows]
+        if piece.dtype != dtype:
+            piece = piece.astype(np.float64, copy=False)
         column_sums = products.times(share.astype(piece.dtype), piece) + np.zeros(1)
         return column_sums, products.gram(piece, share, skipped, dtype, start_up=1e6)
 

@@ -88,7 +88,7 @@ def by_folds(
                 one_by_one(stop)
             stage()
         else:
-            tasks = [*(partial(advance, fold, stop) for fold in folds), stage]
+            tasks = [stage, *(partial(advance, fold, stop) for fold in folds)]
             folding.side_by_side(job, objective, tasks)
             ahead = max(7 * stride.stage, stop + 2 * stride.stage)
             progress.advance(stop, len(alphas) if given is not None else ahead)

@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taut.arrays import Floats, Integers
-from taut.compiled import Callback, call, inlined, kernel, prefetch
+from taut.compiled import call_on_run, inlined, kernel, prefetch
+from taut.losses.loops import Run
 
 RUNNING, SOLVED = 0, 1
 # In `Rows.work`: eta less the offset, weighted slopes and curvatures, and the first of four more.
@@ -296,12 +297,10 @@ class Rows(NamedTuple):
     """The data of `follow_chords`. `columns` and `work` are padded, and in single precision."""
 
     columns: Array
-    y: Floats
-    weights: Floats
+    run: Run
     offset: Floats
-    slope: Callback
-    parameter: float
     work: Array
+    doubles: Floats
 
 
 class Factor(NamedTuple):
@@ -322,12 +321,24 @@ class Factor(NamedTuple):
         return cls(L, order, state, np.zeros((7, size)), *np.zeros((5, size)))
 
 
+@inlined
+def _multiples(rows: Rows, start: int, stop: int, plus: float, room: Floats) -> Floats:
+    """Each row's weighted slope at its eta `plus` a number, in the second half of `room`."""
+    run, eta, offset = rows.run, rows.work[ETA, start:], rows.offset[start:]
+    moved, multiples = room[: stop - start], room[stop - start :]
+    for i in range(len(moved)):
+        moved[i] = offset[i] + eta[i] + plus
+    y, weights = run.y[start:], run.weights[start:]
+    call_on_run(run.loop, run.parameter, y, weights, moved, multiples, room[:0])
+    return multiples
+
+
 @kernel
 def gradient_of(
     rows: Rows, first: int | np.intp, length: int, w: Floats, active: Integers, gradient: Floats
 ) -> None:
     """From the rows `first:length`. `w` is changed meanwhile."""
-    X, slope = rows.columns, rows.slope
+    X = rows.columns
     # Many rows are taken a tile at a time, which is still in the cache for the second product.
     span = length if length <= 4096 else max(98304 // len(w) // 64 * 64, 512)
     for j in range(len(w)):
@@ -348,20 +359,17 @@ def gradient_of(
             wc, wd = np.float32(w[r] * (k + 2 <= last)), np.float32(w[s] * (k + 3 <= last))
             for i in range(len(eta)):
                 eta[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
-        y, offset, weights = rows.y[start:], rows.offset[start:], rows.weights[start:]
-        column = line = 0
-        lines = len(w) // 16 + 1 if start + span < length else 0
+        multiples = _multiples(rows, start, start + len(eta), intercept, rows.doubles[2 * first :])
         for i in range(len(eta)):
-            share = weights[i] * call(slope, y[i], offset[i] + eta[i] + intercept, rows.parameter)
-            slopes[i], total = share, total + share
+            slopes[i], total = multiples[i], total + multiples[i]
             eta[i] += intercept
-            # Meanwhile the next tile arrives.
-            for _ in range(lines if column < len(w) else 0):
-                prefetch(X, column * X.shape[1] + start + span + line)
-                column, line = (column, line + 16) if line + 16 < span else (column + 1, 0)
         for j in range(len(w) - 1, -1, -4):
             q, r, s = max(j - 1, 0), max(j - 2, 0), max(j - 3, 0)
             sums = _four_dots(X[j, start:], X[q, start:], X[r, start:], X[s, start:], slopes)
+            # Meanwhile the next tile arrives.
+            for column in range(s, j + 1 if start + span < length else 0):
+                for line in range(0, span, 16):
+                    prefetch(X, column * X.shape[1] + start + span + line)
             for back in range(min(4, j + 1)):
                 gradient[j - back] += sums[back]
     w[0], gradient[0] = intercept, total
@@ -370,7 +378,11 @@ def gradient_of(
 @kernel
 def _fill(rows: Rows, L: Floats, order: Integers, old: int, count: int) -> None:
     """Write rows `old:count` of the Hessian into `L`, by tiles of four by four."""
-    X, curvatures, weighted = rows.columns, rows.work[CURVATURES, : len(rows.y)], rows.work[SPARE:]
+    X, curvatures, weighted = (
+        rows.columns,
+        rows.work[CURVATURES, : len(rows.offset)],
+        rows.work[SPARE:],
+    )
     for at in range(old * (old + 1) // 2, count * (count + 1) // 2):
         L[at] = 0.0
     for start in range(0, len(curvatures), 2048):
@@ -494,14 +506,18 @@ def _guess(
 @inlined
 def _rows_to_keep(rows: Rows, state: Floats, size: int) -> int:
     """A new factor is bought when the evaluations lost to age would have paid for it."""
-    kept, length = int(state[COUNT]), len(rows.y)
+    kept, length = int(state[COUNT]), len(rows.offset)
     if state[WASTE] <= 0.05 * kept**2 * (1 + kept / length) / (size + kept + 100):
         return kept
+    curvatures, weights = rows.work[CURVATURES], rows.run.weights
     for i in range(length):
-        y, eta = rows.y[i], rows.offset[i] + rows.work[ETA, i]
-        rise = call(rows.slope, y, eta + 0.1, rows.parameter)
-        rise -= call(rows.slope, y, eta - 0.1, rows.parameter)
-        rows.work[CURVATURES, i] = rows.weights[i] * (5 * rise + 1e-12)
+        curvatures[i] = 1e-12 * weights[i]
+    for start in range(0, length, 2048):
+        stop = min(start + 2048, length)
+        below = _multiples(rows, start, stop, -0.1, rows.doubles[2 * (stop - start) :])
+        above = _multiples(rows, start, stop, 0.1, rows.doubles)
+        for i in range(stop - start):
+            curvatures[start + i] += 5 * (above[i] - below[i])
     state[STRIDE], state[WASTE] = 1.0, 0.0
     return 0
 
@@ -549,5 +565,5 @@ def follow_chords(
         if pauses:
             return NEEDS_GRADIENT
         active = factor.order[: int(state[COUNT])]
-        gradient_of(rows, np.intp(0), len(rows.y), w, active, gradient)
+        gradient_of(rows, np.intp(0), len(rows.offset), w, active, gradient)
     return len(terms)

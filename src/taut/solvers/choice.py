@@ -32,6 +32,8 @@ from taut.solvers.subsets.path import SubsetPath
 from taut.solvers.unpenalised import Unpenalised, can_factor
 
 LARGEST_IMPLICIT_GRAM = 10_000
+# Squared-loss ridge on up to this many rows or columns is never left to an iterative method.
+_ALWAYS_EXACT = 500
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,20 @@ class Job:
         alone = (4 if rows >= LEAN_ORDER else 6) + 3 * (self.fits > 1)
         copies = alone if self.one_at_a_time else 3 + 0.7 * self.fits
         return rows <= 200 or self._affords(rows, products.kernel_cost(self.matrix), copies)
+
+    @property
+    def avoidable_factor_cost(self) -> float:
+        """Of one ridge model's exact factor, if conjugate gradients may be tried first; or zero."""
+        matrix, given = self.matrix, self.per_column
+        is_plain = given.bounds is None and given.factors is None and not self.method
+        is_array = not (matrix.is_sparse or matrix.is_implicit or self.data.is_sharded)
+        if not (self.loss.quadratic and self.l1_ratio == 0 and is_plain and is_array):
+            return 0.0
+        if min(matrix.shape) <= _ALWAYS_EXACT or self.limits.tol < 1e-6:
+            return 0.0
+        if self.by_gram:
+            return products.gram_cost(matrix, matrix.shape[1])
+        return products.kernel_cost(matrix) if self.by_kernel else 0.0
 
     def _affords(self, order: int, cost: float, copies: float) -> bool:
         """Whether a factorisation that holds this many squares is the quicker way, and fits."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from taut import parallel
 from taut.arrays import EVERY, Floats, Integers
-from taut.compiled import callback
+from taut.losses.loops import Run, plain
 from taut.matrices.base import cut
 from taut.matrices.extract import Extract
 from taut.matrices.vectors import aligned, with_room
@@ -57,14 +57,11 @@ class Chords:
     def __init__(self, whole: RowObjective) -> None:
         data, self._whole = whole.data, whole
         offset = np.zeros(len(data.weights)) if data.offset is None else data.offset[0]
-        # For Numba to meet one layout.
-        y, weights, offset = (
-            np.require(each, requirements=["C", "A", "W"])
-            for each in (data.targets[0], data.weights, offset)
+        work, run = (
+            aligned(7, len(offset), np.float32),
+            Run.of(whole.loss, data.targets[0], data.weights),
         )
-        work = aligned(7, len(offset), np.float32)
-        slope, parameter = callback(whole.loss.slope), float(whole.loss.parameters(1)[0])
-        self._rows = Rows(work[:0], y, weights, offset, slope, parameter, work)
+        self._rows = Rows(work[:0], run, plain(offset), work, np.empty(2 * len(offset) + 4096))
         self._factor = Factor.of(
             np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf, 0, 0, 0]), 0
         )
@@ -73,11 +70,11 @@ class Chords:
     @property
     def nbytes(self) -> int:
         """Beside the extract and the factor."""
-        return self._rows.work.nbytes + (8 + 4 * self._copied) * len(self._rows.y)
+        return self._rows.work.nbytes + (16 + 4 * self._copied) * len(self._rows.offset)
 
     def widen(self, columns: Integers, extract: Extract, trail: Trail) -> bool:
         """Take on the `columns`, of which `extract` is a copy. False if they are too many."""
-        size, length = len(columns), len(self._rows.y)
+        size, length = len(columns), len(self._rows.offset)
         if np.count_nonzero(trail.latest) > _LARGEST_SUPPORT:
             return False
         self._part, pool = self._whole.on(columns), extract.columns.whole.dense
@@ -91,7 +88,7 @@ class Chords:
         return True
 
     def _in_single(self, columns: Integers, extract: Extract) -> Floats:
-        size, known, length = len(columns), self._copied, len(self._rows.y)
+        size, known, length = len(columns), self._copied, len(self._rows.offset)
         pool = with_room(self._rows.columns, known, size, 4 * size)
         if extract.is_sparse:
             new = np.append(0, columns[max(known, 1) :])
@@ -132,7 +129,7 @@ class Chords:
 
         state = self._factor.state
         state[MODEL] = state[STEP] = 0
-        pauses = len(rows.y) > 4096 and len(rows.y) * len(spread) > _WORTH_SHARING
+        pauses = len(rows.offset) > 4096 and len(rows.offset) * len(spread) > _WORTH_SHARING
         arguments = rows, self._factor, W, G, terms, strengths, steps, pauses
         while (done := follow_chords(*arguments)) == NEEDS_GRADIENT:
             G[3 + int(state[MODEL])] = self._gradient(W[3 + int(state[MODEL])])
@@ -145,10 +142,12 @@ class Chords:
         rows, active = self._rows, self._factor.order[: int(self._factor.state[COUNT])]
 
         def of_lines(span: slice) -> tuple[Floats]:
-            gradient, stop = np.empty_like(w), min(16 * span.stop, len(rows.y))
+            gradient, stop = np.empty_like(w), min(16 * span.stop, len(rows.offset))
             gradient_of(rows, 16 * span.start, stop, w.copy(), active, gradient)
             return (gradient,)
 
         parallel.stop_if_cancelled()
         # Each share starts on a cache line.
-        return np.asarray(parallel.total(of_lines, cut(-(-len(rows.y) // 16), parallel.count()))[0])
+        return np.asarray(
+            parallel.total(of_lines, cut(-(-len(rows.offset) // 16), parallel.count()))[0]
+        )

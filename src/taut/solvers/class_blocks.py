@@ -31,21 +31,17 @@ class ClassBlocks:
             (block,) = summed(_sampled_block, data.parts, curvatures, chosen, step)
             lift = 1e-4 * block.diagonal() + 1e-4 * total * spread**2 + (spread == 0)
             block.flat[:: len(block) + 1] += self._l2 + lift
-            return np.asarray(np.linalg.cholesky(block).T, np.float64)
+            return np.asarray(lapack.dtrtri(np.linalg.cholesky(block).T)[0].T, np.float64)
 
-        each = map if data.is_sharded else parallel.each
-        self._uppers = list(each(factor, list(hessian.own)))
+        # Small blocks are mostly Python, which threads would only take turns at.
+        each = map if data.is_sharded or len(spread) < 200 else parallel.each
+        self._roots = np.array(list(each(factor, list(hessian.own))))
 
     def __call__(self, residual: Floats) -> Floats:
         """Softmax is blind to what all classes share, so under ridge that stays as it is: zero."""
-        solved = np.array(
-            [
-                lapack.dpotrs(upper, row)[0]
-                for upper, row in zip(self._uppers, self._apart(residual), strict=True)
-            ]
-        )
-        shared = residual - self._apart(residual)
-        return self._apart(solved) + shared / np.where(self._l2 > 0, self._l2, np.inf)
+        apart = self._apart(residual)
+        solved = ((self._roots @ apart[..., None]).swapaxes(1, 2) @ self._roots)[:, 0]
+        return self._apart(solved) + (residual - apart) / np.where(self._l2 > 0, self._l2, np.inf)
 
     def _apart(self, w: Floats) -> Floats:
         return w - w.mean(axis=0) if self._is_exclusive else w

@@ -8,7 +8,7 @@ import numpy as np
 
 from taut import parallel
 from taut.arrays import Floats
-from taut.compiled import callback
+from taut.losses.loops import slope_of
 from taut.matrices import vectors
 from taut.matrices.kernels import dual_sweep
 from taut.matrices.sparse import Sparse
@@ -28,7 +28,7 @@ class DualAscent:
         assert isinstance(objective.data.matrix, Sparse)
         rows = objective.data.matrix.by_row
         self._objective, self._rows, self._limits = objective, rows, limits
-        self._slope = callback(objective.loss.slope)
+        self._slope = slope_of(objective.loss)
         data, scale = objective.data, objective.scaling.scale
         squares = scale[1:] ** 2
         # Columns that are constant get a share too, which the intercept takes back.

@@ -6,7 +6,7 @@ import numpy as np
 
 from taut.arrays import EVERY, Floats, Integers
 from taut.errors import InputError
-from taut.matrices.dense import Dense
+from taut.matrices import as_matrix
 from taut.objectives.base import Evaluation, Objective
 from taut.objectives.data import Tally
 from taut.objectives.quadratic import Quadratic
@@ -35,7 +35,7 @@ def restricted(objective: Objective, columns: Integers) -> Objective:
         return objective.narrowed(columns)
     if len(data.weights) * len(columns) > _MOST_ENTRIES:
         return objective.on(columns)
-    matrix = Dense(objective.written_out(EVERY, columns)[:, 1:], None)
+    matrix = as_matrix(objective.written_out(EVERY, columns)[:, 1:], None)
     own = Scaling(0 * scaling.shift, np.sign(scaling.scale), scaling.spread)
     data = replace(data, matrix=matrix, tally=Tally())
     return RowObjective(objective.loss, data, own, like=objective)

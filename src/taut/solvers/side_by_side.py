@@ -10,9 +10,10 @@ from functools import partial
 import numpy as np
 
 from taut import parallel
-from taut.arrays import Floats
+from taut.arrays import EVERY, Floats
 from taut.objectives.base import Evaluation
 from taut.objectives.rows import RowObjective
+from taut.objectives.sums import weighted_terms
 from taut.penalties import ElasticNet
 from taut.solvers.base import Limits
 from taut.solvers.smooth_steps import CholeskyStep
@@ -37,8 +38,10 @@ class SideBySide:
         return bool(data.targets.size * (1000 + width) <= 4e6)
 
     def __init__(self, objective: RowObjective, penalty: ElasticNet, limits: Limits) -> None:
-        self._objective, self._penalty = objective, penalty
-        self._stepper = CholeskyStep(objective) if objective.start.size <= _MOST_FACTORED else None
+        self._objective, self._penalty = objective.in_single, penalty
+        self._stepper = None
+        if objective.start.size <= _MOST_FACTORED:
+            self._stepper = CholeskyStep(self._objective)
         self._goal = limits.tol / 200 * objective.null_value
         self._steps = min(limits.max_iter, _MOST_STEPS)
         # The last model, and its change with log alpha over some span of that.
@@ -63,24 +66,20 @@ class SideBySide:
     def _descend(self, W: Floats, penalty: ElasticNet) -> None:
         """In place."""
         objective, data, l2 = self._objective, self._objective.data, penalty.l2
-        loss, y, weights, eta = (
-            objective.loss,
-            data.targets,
-            data.weights,
-            data.etas(objective.raw(W)),
-        )
+        loss, y, weights = objective.loss, data.targets, data.weights
+        eta = data.etas(objective.raw(W))
         least, lengths = np.full(len(W), np.inf), np.zeros((len(W), 1, 1))
         direction, change = np.zeros_like(W), np.zeros_like(eta)
         for step in range(self._steps):
             parallel.stop_if_cancelled()
-            values, slopes, _ = loss.terms(y, eta)
-            values = values @ weights + penalty.value(W)
+            values, _, multiples = weighted_terms(data, loss, eta, EVERY, data.matrix.is_compiled)
+            values = values + penalty.value(W)
             if (has_risen := ~(values <= least + 1e-3 * self._goal)).any():
                 lengths *= has_risen[:, None, None] / 2
                 W -= lengths * direction
                 eta -= lengths * change
                 continue
-            least, gradient = values, objective.sums_of(slopes * weights) + l2 * W
+            least, gradient = values, objective.sums_of(multiples) + l2 * W
             # About the certificate's gap, in which the intercepts count at first order.
             gaps = penalty.conjugate(gradient) + 4 * np.abs(gradient[..., 0]).sum(axis=-1)
             if not gaps.max() > self._goal:

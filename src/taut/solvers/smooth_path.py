@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from taut.arrays import EVERY, Floats
+from taut.matrices import as_matrix
 from taut.matrices.base import cut
-from taut.matrices.dense import Dense
 from taut.objectives.base import Objective
 from taut.objectives.rows import RowObjective
 from taut.objectives.scaling import Scaling
@@ -166,9 +166,9 @@ class RotatedProposer:
         self._limits = limits._replace(tol=limits.tol / 2)
 
         weights, ones = whole.data.weights[spectrum.rows], whole.scaling.scale[0]
-        self._rotated = vectors[:, kept] * lengths / spectrum.roots[:, None]
+        self._rotated = np.multiply(vectors[:, kept], lengths / spectrum.roots[:, None], order="C")
         self._values = values[kept]
-        matrix = Dense(self._rotated, weights)
+        matrix = as_matrix(self._rotated, weights, 4.0 if whole.data.matrix.is_compiled else 1.0)
         data = whole.data.on_rows(spectrum.rows, matrix)
         scaling = Scaling(
             np.append(0, -matrix.origin), np.append(ones, lengths > 0), np.append(ones, lengths)

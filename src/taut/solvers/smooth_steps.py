@@ -2,20 +2,27 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from taut import parallel
 from taut.arrays import Floats
+from taut.losses import RowHessian
 from taut.objectives.base import Evaluation, Hessian, Objective
 from taut.objectives.rows import STEP_OVERHEAD, DataHessian, RowObjective
 from taut.penalties import ElasticNet
+from taut.solvers.base import allowance
 from taut.solvers.class_blocks import MOST_COLUMNS, ClassBlocks
 from taut.solvers.eigen import upper_factor
 
+if TYPE_CHECKING:
+    from taut.objectives.coarse import CoarseRows
+
 _MOST_PRODUCTS = 500
+# The entries of X from which a 16-bit copy repays loading its kernels.
+_WORTH_ROUNDING = 500_000
 
 
 def hessian_precision(objective: Objective, coordinates: int, precise: bool) -> Any:
@@ -97,7 +104,7 @@ class CholeskyStep:
 
 
 class ConjugateGradientStep:
-    """For many columns: it needs only products with the Hessian."""
+    """For many columns: it needs only products with the Hessian, and those need few digits."""
 
     name = "conjugate gradients"
     refresh_cost = 0.0
@@ -105,6 +112,7 @@ class ConjugateGradientStep:
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
+        self._coarse: CoarseRows | None = None
         self._blocks: ClassBlocks | None = None
         # Products since the blocks were made. New ones are bought as those add up.
         self._age = np.inf
@@ -116,13 +124,30 @@ class ConjugateGradientStep:
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
         objective = self._objective
         self._hessian = objective.hessian(at)
+        self._times = self._hessian.times
         if not (isinstance(self._hessian, DataHessian) and isinstance(objective, RowObjective)):
             return
+        if not precise:
+            self._times = self._rough_product(objective, self._hessian.per_row)
         (outputs, width), rows = at.w.shape, objective.data.count
         cost = outputs * (0.04 * width**3 + STEP_OVERHEAD) / objective.evaluation_cost
         suits = outputs > 1 and not objective.quadratic and width <= min(MOST_COLUMNS, rows)
         if suits and cost <= 100 and self._age >= 4 * cost:
             self._blocks, self._age = ClassBlocks(objective, self._hessian, penalty), 0
+
+    def _rough_product(
+        self, objective: RowObjective, per_row: RowHessian
+    ) -> Callable[[Floats], Floats]:
+        matrix = objective.data.matrix
+        is_whole = not (matrix.is_sparse or objective.data.is_sharded or objective.is_partial)
+        fits = _WORTH_ROUNDING <= matrix.stored <= allowance(matrix) / 2
+        if not (is_whole and fits and len(objective.start) == 1):
+            return DataHessian(objective.in_single, per_row).times
+        from taut.objectives.coarse import CoarseRows
+
+        self._coarse = self._coarse or CoarseRows(objective)
+        self._coarse.weigh(per_row.diagonal[0])
+        return self._coarse.times
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
         scales: Any = self._blocks
@@ -133,14 +158,16 @@ class ConjugateGradientStep:
         def times(v: Floats) -> Floats:
             self._age += 1
             self.products_left -= 1
-            return self._hessian.times(v) + penalty.l2 * v
+            return self._times(v) + penalty.l2 * v
 
         slope = gradient + penalty.l2 * w
         if not self._objective.quadratic:
             # A Newton step's model is worth no more.
             reduction = max(reduction, 0.2)
         limit = int(np.clip(self.products_left, 10, _MOST_PRODUCTS))
-        return w - conjugate_gradients(times, slope, scales, reduction, limit)
+        # Whatever the units of y, directions must be within the range of single precision.
+        size = np.abs(slope).max() or 1.0
+        return w - size * conjugate_gradients(times, slope / size, scales, reduction, limit)
 
 
 class PatientStep:
@@ -189,8 +216,9 @@ def conjugate_gradients(
         curvature = np.vdot(direction, image)
         if curvature <= 0:
             break
-        x += size / curvature * direction
-        residual -= size / curvature * image
+        length = float(size / curvature)
+        x += length * direction
+        residual -= length * image
         scaled = precondition(residual)
         size, previous = np.vdot(residual, scaled), size
         direction *= size / previous

@@ -8,6 +8,7 @@ import numpy as np
 from taut import parallel, progress
 from taut.arrays import EVERY, Array2D, Floats, Integers
 from taut.compiled import callback
+from taut.losses.loops import slope_of
 from taut.matrices import products
 from taut.matrices.base import BLOCK_ENTRIES
 from taut.matrices.sharded import Sharded
@@ -38,7 +39,7 @@ class Rows:
     ) -> None:
         self.objective, data, scaling = objective, objective.data, objective.scaling
         matrix, self.count = data.matrix, data.count
-        self.slope = callback(objective.loss.slope)
+        self.slope = slope_of(objective.loss)
         self.curves = callback(objective.loss.row_curvature)
         self.batch_size, self.heaviness = min(batch_size or 1, self.count), 1.0
         self._is_even = data.weights.max() * self.count < 1 + 1e-12
