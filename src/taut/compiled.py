@@ -18,6 +18,7 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils, event
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # An address. Numba would take a tenth of a millisecond to type a function at each call.
@@ -89,6 +90,11 @@ def _spare_folder() -> str | None:
         return None
     is_private = found.st_uid == os.getuid() and not found.st_mode & 0o077
     return str(folder) if is_private and stat.S_ISDIR(found.st_mode) else None
+
+
+def plain(array: NDArray[Any]) -> NDArray[Any]:
+    """Contiguous and writable. Numba compiles afresh for each layout, and a copy is cheaper."""
+    return array if array.flags.carray else array.copy()
 
 
 def inlined(function: Function) -> Function:

@@ -149,7 +149,7 @@ def _of_each_output(
     with_sandwich = settings.robust_errors or not is_dear
     squares = np.array([2 * final.loss])
     if with_sandwich or outputs > 1 or not loss.quadratic:
-        eta = _eta(problem, final)
+        eta = _eta(design.objective, final)
         slopes = per_row(loss.terms, data.targets, eta).gradient
         slopes = per_row(_where_weighted, data.weights, slopes)
         curvatures = per_row(loss.damped(0.0).hessian, data.targets, eta).diagonal
@@ -187,7 +187,7 @@ def _of_each_output(
 
 
 def _of_softmax(problem: Problem, design: _Design, final: Final, shown: Shown | None) -> Errors:
-    data, eta = problem.data, _eta(problem, final)
+    data, eta = problem.data, _eta(design.objective, final)
     classes = len(data.targets)
     if data.is_sharded:
         chosen = design.objective.chosen(np.union1d(0, design.live))
@@ -233,8 +233,10 @@ def _softmax_of_a_shard(
     return _softmax_sums(((rows, read(rows)) for rows in blocks), eta, data.targets)
 
 
-def _eta(problem: Problem, final: Final) -> Floats:
-    data = problem.data
+def _eta(objective: RowObjective, final: Final) -> Floats:
+    data = objective.data
+    if (known := objective.known_etas(final.raw)) is not None:
+        return known
     raw = np.zeros((len(final.raw), data.matrix.shape[1] + 1))
     raw[:, final.columns] = final.raw
     return data.etas(raw)

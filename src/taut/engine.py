@@ -58,7 +58,7 @@ def fit(
         path = found.trace.path() if found else None
         path = by_size(path) if path and is_subset else path
         sample = found and held_out_sample(problem, found.folds, index, choice.relaxation)
-        sample = sample or sampling.training_sample(problem, final.columns, final.raw)
+        sample = sample or sampling.training_sample(problem, final.columns, final.raw, objective)
         passes, maximum = int(problem.data.tally), choice.maximum
         errors, posterior = standard_errors(problem, settings, choice, final, shown)
     gap = final.gap / (objective.null_value or 1.0)

@@ -25,7 +25,7 @@ Outcome = TypeVar("Outcome")
 _count = ContextVar("count", default=1)
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
 # Below this order a factorisation ends before more BLAS threads would pay for waking.
-_LARGE_ORDER = 700
+LARGE_ORDER = 700
 
 
 @cache
@@ -52,14 +52,17 @@ class _BlasHold:
     def __enter__(self) -> None:
         with self.lock:
             if self.fits == 0:
-                self.limit = _blas().limit(limits=1)
+                # `limit` would first ask each library all about itself.
+                self.counts = [(one, one.num_threads) for one in _blas().lib_controllers]
+                for library, _ in self.counts:
+                    library.set_num_threads(1)
             self.fits += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.fits -= 1
-            if self.fits == 0:
-                self.limit.restore_original_limits()
+            for library, usual in self.counts if self.fits == 0 else ():
+                library.set_num_threads(usual)
 
 
 _hold = _BlasHold()
@@ -188,7 +191,7 @@ def in_order(
 
 def factorise(routine: Callable[[Any], Outcome], square: Any) -> Outcome:
     """Run one of NumPy's LAPACK routines; a large one on all threads, leaving Ctrl-C live."""
-    if len(square) < _LARGE_ORDER or _cancelled.get() is not None:
+    if len(square) < LARGE_ORDER or _cancelled.get() is not None:
         return routine(square)
     future: Future[Outcome] = Future()
 

@@ -59,7 +59,7 @@ class Parameters(Keywords):
     @classmethod
     def of(cls, estimator: Keywords) -> "Parameters":
         # `get_params` inspects a signature at each call, which is a large share of a small fit.
-        return cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
+        return cls(**{name: getattr(estimator, name) for name in _NAMES})
 
     def settings(self, task: Task, robust_errors: bool = False) -> Settings:
         """Check every parameter that can be checked without the data."""
@@ -102,6 +102,9 @@ class Parameters(Keywords):
         if not isinstance(self.verbose, int | np.integer | np.bool_):
             refuse("verbose", "True or False", self.verbose)
         return settings
+
+
+_NAMES = tuple(field.name for field in fields(Keywords))
 
 
 def _check_cv(cv: Any, settings: Settings) -> None:

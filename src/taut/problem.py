@@ -104,7 +104,8 @@ class Problem:
         rule = ScalingRule(
             matrix.origin, standardized, settings.fit_intercept, derived.own_scale, literal, stretch
         )
-        per_column = replace(per_column, held=_held(per_column.bounds, rule))
+        if per_column.bounds is not None:
+            per_column = replace(per_column, held=_held(per_column.bounds, rule))
         origin = np.zeros(len(targets))
         if loss.has_units and settings.fit_intercept and not literal:
             origin = origin_of(targets[:, typical_rows(weights, len(targets))].T)
@@ -175,7 +176,9 @@ class Problem:
             )
         if not self.rule.fit_intercept:
             return coefs, np.zeros(raw.shape[:-1])
-        intercepts = raw[..., 0] - coefs @ np.append(0, self.rule.origin)[batch.columns][1:]
+        intercepts = raw[..., 0].copy()
+        if np.count_nonzero(self.rule.origin):
+            intercepts -= coefs @ np.append(0, self.rule.origin)[batch.columns][1:]
         if self.loss.exclusive:
             intercepts -= intercepts.mean(axis=-1, keepdims=True)
         return coefs, intercepts + self.target_origin
@@ -203,10 +206,8 @@ def _stretched(settings: Settings) -> tuple[Floats | None, PerColumn]:
     return stretch, replace(given, factors=None if (factors == 1).all() else factors)
 
 
-def _held(bounds: Floats | None, rule: ScalingRule) -> Floats | None:
+def _held(bounds: Floats, rule: ScalingRule) -> Floats:
     """A constant column rests as near zero as its bounds allow. Standardised, it costs nothing."""
-    if bounds is None:
-        return None
     nearest: Floats = np.clip(0, *bounds)
     if rule.standardized:
         nearest = np.where(rule.own_scale, nearest, VANISHING * np.sign(nearest))

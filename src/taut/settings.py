@@ -1,5 +1,6 @@
 """What the engine is asked to solve, checked and in one spelling."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -199,15 +200,13 @@ def _alpha(value: Any) -> float | tuple[float, ...] | None:
     if isinstance(value, str) or not np.iterable(value):
         refuse("alpha", "'cv', 'evidence', a finite number that is 0 or more, or a list", value)
     alphas = value.tolist() if isinstance(value, np.ndarray) else list(value)
-    if set(map(type, alphas)) == {float} and min(alphas) > 0 and sum(alphas) < np.inf:
-        return tuple(sorted(set(alphas), reverse=True))
     if not alphas:
         refuse("A list of alphas", "at least one number long", value)
     for position, alpha in enumerate(alphas):
-        if not (is_number(alpha) and alpha > 0):
+        if not ((type(alpha) is float or is_number(alpha)) and 0 < alpha < math.inf):
             advice = " Fit penalty='none' on its own." if is_number(alpha) and alpha == 0 else ""
             refuse(f"The alpha at position {position}", "a positive, finite number", alpha, advice)
-    return tuple(sorted(set(map(float, alphas)), reverse=True))
+    return tuple(dict.fromkeys(sorted(map(float, alphas), reverse=True)))
 
 
 def _size(value: Any) -> int | None:

@@ -30,12 +30,24 @@ class Trace:
 
     def extend(self, batches: Iterable[Solutions]) -> None:
         for batch in batches:
-            self.last = batch.at(slice(-1, None))
             self._batches.append(batch)
-            self._intercepts.append(self._problem.in_user_units(self._objective, batch)[1])
-            self._budget -= batch.w.nbytes
+            self._latest, self._budget = batch, self._budget - batch.w.nbytes
             if self._budget < 0:
-                self._batches = [_without_models(old) for old in self._batches]
+                self._latest = batch.at(np.array([-1]))
+                for index in range(len(self._intercepts), len(self._batches)):
+                    self._taken(index)
+
+    @property
+    def last(self) -> Solutions:
+        return self._latest.at(slice(-1, None))
+
+    def _taken(self, index: int) -> Floats:
+        """A batch's coefficients in the user's units, of which only the intercepts are kept."""
+        batch = self._batches[index]
+        coefs, intercepts = self._problem.in_user_units(self._objective, batch)
+        self._batches[index] = batch._replace(w=np.empty((len(batch.w), 0, 0)))
+        self._intercepts.append(intercepts)
+        return coefs
 
     def every(self, field: str) -> NDArray[Any]:
         """One of the fields of `Solutions`, at every alpha so far."""
@@ -53,13 +65,14 @@ class Trace:
         """Coefficients move into the path, so that they are never held twice: call this last."""
         alphas, coefs = self.every("alphas"), None
         if self._is_sparse:
-            each = [self._coefs(batch) for batch in self._batches]
+            each = [self._compressed(index) for index in range(len(self._batches))]
             coefs = each[0] if len(each) == 1 else sparse.vstack(each, format="csr")
         elif self._budget >= 0:
             coefs, done = np.empty((len(alphas), self._objective.start[:, 1:].size)), 0
-            for index, batch in enumerate(self._batches):
-                coefs[done : done + len(batch.w)] = self._coefs(batch)
-                self._batches[index], done = _without_models(batch), done + len(batch.w)
+            for index in range(len(self._batches)):
+                some = self._taken(index)
+                coefs[done : done + len(some)] = some.reshape(len(some), -1)
+                done += len(some)
         intercepts = np.concatenate(self._intercepts)
         gaps = self.every("gap") / (self._objective.null_value or 1.0)
         return Path(
@@ -69,22 +82,18 @@ class Trace:
             gaps,
         )
 
-    def _coefs(self, batch: Solutions) -> Array2D:
-        coefs, _ = self._problem.in_user_units(self._objective, batch)
-        if not self._is_sparse:
-            return coefs.reshape(len(coefs), -1)
+    def _compressed(self, index: int) -> Array2D:
+        coefs, batch = self._taken(index), self._batches[index]
         width = self._objective.start.shape[1] - 1
-        models, outputs, places = np.nonzero(coefs)
-        columns = places if isinstance(batch.columns, slice) else batch.columns[1:][places] - 1
+        (models, outputs, _), columns = coefs.shape, batch.columns
+        columns = np.arange(width) if isinstance(columns, slice) else columns[1:] - 1
         # 32-bit indices where they suffice: scikit-learn refuses wider ones.
-        index = np.int32 if coefs.shape[1] * width < 2**31 else np.int64
-        positions = (outputs * width + columns).astype(index)
-        edges = np.searchsorted(models, np.arange(len(coefs) + 1)).astype(index)
-        stored = coefs[models, outputs, places], positions, edges
-        made = sparse.csr_array(stored, (len(coefs), coefs.shape[1] * width))
+        kind = np.int32 if outputs * width < 2**31 else np.int64
+        positions = np.empty(coefs.shape, kind)
+        positions[:], is_stored = width * np.arange(outputs)[:, None] + columns, coefs != 0
+        edges = np.zeros(models + 1, kind)
+        edges[1:] = is_stored.sum(axis=(1, 2)).cumsum()
+        stored = coefs[is_stored], positions[is_stored], edges
+        made = sparse.csr_array(stored, (models, outputs * width))
         made.sort_indices()
         return made
-
-
-def _without_models(batch: Solutions) -> Solutions:
-    return batch._replace(w=np.empty((len(batch.w), 0, 0)))

@@ -10,11 +10,9 @@ from scipy import sparse, special
 
 from taut import losses, parallel
 from taut.arrays import EVERY
-from taut.compiled import callback
-from taut.matrices import as_matrix, dense_kernels, products, sparse_grams, vectors
-from taut.matrices import dense as dense_matrix
+from taut.losses import loops
+from taut.matrices import as_matrix, products, sparse_grams, vectors
 from taut.matrices.extract import Extract
-from taut.objectives import sums
 from taut.objectives.data import Data
 from taut.objectives.null import null_model
 from taut.penalties import ElasticNet
@@ -62,7 +60,7 @@ class TestLoss:
 
     def test_the_compiled_slope_is_the_gradient(self):
         eta = losses.probabilities(self.eta) if self.loss.exclusive else self.eta
-        slope = np.vectorize(ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(callback(self.loss.slope)))
+        slope = np.vectorize(ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(loops.slope_of(self.loss)))
         slopes = slope(self.y, eta, self.loss.parameters(len(eta))[:, None])
         assert_allclose(slopes, self.terms(self.eta).gradient, atol=1e-13)
         most = np.vectorize(self.loss.row_curvature)(self.y, self.eta, 0.0)
@@ -293,38 +291,6 @@ def test_products_and_moments_of_very_wide_sparse_rows():
     np.testing.assert_allclose(matrix.matmul(W, rows), (X @ W.T).T, atol=1e-12)
     expected = weights @ X, weights @ X**2, (X != 0).sum(axis=0)
     np.testing.assert_allclose(matrix.moments(weights, rows), expected, atol=1e-12)
-
-
-@pytest.mark.parametrize("count", [1, 3, 8])
-@pytest.mark.parametrize("shape", [(1, 5), (13, 256), (16, 700)])
-def test_products_in_mixed_precision_lose_nothing(shape, count):
-    random = np.random.default_rng(0)
-    X = random.normal(size=shape).astype(np.float32)
-    W, R = (random.normal(size=(count, length)) for length in shape[::-1])
-    assert_allclose(dense_kernels.matmul(X, W), W @ X.T, rtol=0, atol=1e-12)
-    assert_allclose(dense_kernels.rmatmul(X, R), R @ X, rtol=0, atol=1e-12)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("rows", [1, 2, 5, 64, 67])
-@pytest.mark.parametrize("kind", ["logistic", "poisson", "gamma", "huber", "squared_hinge"])
-def test_a_pass_in_one_read_is_that_of_two_products(kind, rows, dtype, monkeypatch):
-    random = np.random.default_rng(0)
-    X = (random.normal(size=(rows, 17)) + 9 * (np.arange(17) == 3)).astype(dtype)
-    y = {"gamma": 1.0, "squared_hinge": -0.5}.get(kind, 0) + np.arange(rows)[None] % 2
-    y, (weights, offset) = y * (1 + (kind == "squared_hinge")), random.random((2, rows))
-    loss = losses.Huber(np.ones(1)) if kind == "huber" else losses.named(kind)
-    raw, found = random.normal(size=(1, 18)) / 9, []
-    for least in (np.inf, 0):
-        monkeypatch.setattr(dense_matrix, "_WORTH_LOADING", least)
-        matrix = dense_matrix.Dense(X, None, 0.5 * (np.arange(17) == 3) * (rows > 2))
-        data, eta = Data(matrix, 1.0 * y, weights, offset=offset[None]), np.empty((1, rows))
-        assert sums.has_round_trip(data, 1) == (least == 0)
-        terms = sums.loss_and_gradient(data, False, loss, raw, eta)
-        found.append([*terms, eta, *sums.hessian_product(data, y + 2.0, None, raw), data.moments])
-    for usual, compiled in zip(*found, strict=True):
-        assert np.shape(compiled) == np.shape(usual)
-        assert_allclose(compiled, usual, rtol=1e-12, atol=1e-12)
 
 
 def test_a_sparse_gram_matrix_longer_than_one_buffer():

@@ -55,14 +55,14 @@ def test_a_failure_on_one_thread_stops_the_others_and_is_the_one_raised(failing)
     done = []
 
     def work(item):
-        if item == 2000 * failing:
+        if item == failing:
             raise ZeroDivisionError
         time.sleep(0.002)
         done.append(item)
 
     with parallel.threads(2), pytest.raises(ZeroDivisionError):
         parallel.each(work, range(4000))
-    assert len(done) < 2000
+    assert len(done) < 1000
 
 
 INTERRUPTED = """

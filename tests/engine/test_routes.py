@@ -20,7 +20,9 @@ from taut.solvers.choice import Job
 from taut.solvers.dual_ascent import DualAscent
 from taut.solvers.lanczos import Lanczos
 from taut.solvers.newton import Newton
+from taut.solvers.rotated import RotatedProposer
 from taut.solvers.side_by_side import SideBySide
+from taut.solvers.small_newton import SmallNewton
 
 STORES = {"dense": np.asarray, "sparse": sparse.csr_array}
 
@@ -66,7 +68,7 @@ def check_route(kind, X, y, penalty, solver, *, many, standardize=True, fit_inte
         ("targets", "ridge", (60, 300), False, "dual normal equations"),
         ("squared", "ridge", (60, 300), True, "dual normal equations"),
         ("logistic", "ridge", (150, 30), True, "Newton, cholesky"),
-        ("softmax", "ridge", (150, 30), True, "Newton, cholesky"),
+        ("softmax", "ridge", (150, 30), True, "nonlinear conjugate gradients"),
         ("logistic", "ridge", (60, 300), True, "Newton in the span of the rows"),
         ("softmax", "ridge", (60, 300), False, "Newton in the span of the rows"),
     ],
@@ -91,10 +93,11 @@ def test_coordinate_descent(kind, penalty, store, fit_intercept, monkeypatch):
 
 
 @pytest.mark.parametrize("alphas", [np.geomspace(10, 1e-5, 61), [1, 1e-3, 9e-4, 1e-6]], ids=len)
-@pytest.mark.parametrize("shape", [(150, 4), (60, 90)], ids=str)
+@pytest.mark.parametrize("shape", [(150, 4), (60, 95)], ids=str)
 @pytest.mark.parametrize("kind", ["logistic", "softmax", "poisson", "gamma"])
 def test_small_ridge_paths_need_little_mending(kind, shape, alphas, monkeypatch):
-    stacks, mended = spy(monkeypatch, SideBySide, "propose"), spy(monkeypatch, Newton, "solve")
+    method = SmallNewton if shape[1] == 4 else SideBySide
+    stacks, mended = spy(monkeypatch, method, "propose"), spy(monkeypatch, Newton, "solve")
     X, y = draw(kind if kind in KINDS else "softmax", *shape)
     loss, y = ("logistic", y) if kind in KINDS else (kind, y + (kind == "gamma"))
     path = taut.path(X, y, loss=loss, penalty="ridge", alphas=alphas)
@@ -114,11 +117,56 @@ def test_ridge_paths_in_the_span_of_many_rows_need_no_factor(monkeypatch):
     Reference("logistic", X, y, "ridge").check_path(path, [20])
 
 
+@pytest.mark.parametrize("kind", ["logistic", "softmax"])
+def test_a_lone_small_model_is_exact_from_one_evaluation(kind, monkeypatch):
+    mended = spy(monkeypatch, Newton, "solve")
+    X, y = draw(kind, 100, 6)
+    model = taut.Classifier(alpha=0.01).fit(X, y)
+    assert not mended
+    assert model.result_.gap < 1e-14
+
+
+@pytest.mark.parametrize("is_hard", [False, True])
+def test_a_wide_ridge_path_is_rotated_only_where_its_columns_need_that(is_hard, monkeypatch):
+    rotations, random = spy(monkeypatch, RotatedProposer, "propose"), np.random.default_rng(0)
+    X = random.normal(size=(700, 1100))
+    X = X.cumsum(axis=1) if is_hard else X
+    y = (X[:, ::100].sum(axis=1) > 0) ^ (random.random(700) < 0.1)
+    path = path_of("logistic", X, y, penalty="ridge", alphas=np.geomspace(10, 1e-3, 41))
+    assert bool(rotations) == is_hard
+    assert path.gaps.max() <= 1e-6
+    Reference("logistic", X, y, "ridge").check_path(path, [40])
+
+
+@pytest.mark.parametrize(
+    ("is_hard", "alpha", "tol", "solver"),
+    [
+        (False, 0.1, 1e-4, "conjugate gradients"),
+        (True, 0.01, 1e-4, "normal equations"),
+        (False, 1e-7, 1e-4, "normal equations"),
+        (False, 0.1, 1e-8, "normal equations"),
+    ],
+)
+def test_a_large_ridge_is_factorised_unless_a_few_products_do(is_hard, alpha, tol, solver):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1500, 700))
+    X = X.cumsum(axis=1) if is_hard else X
+    y = X[:, ::50].sum(axis=1) + random.normal(size=1500)
+    model = taut.Regressor(alpha=alpha, tol=tol).fit(X, y)
+    assert model.result_.solver == solver
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    hessian = Z.T @ Z / 1500 + alpha * np.eye(700)
+    error = model.coef_ * X.std(axis=0) - np.linalg.solve(hessian, Z.T @ y / 1500)
+    excess = error @ hessian @ error / y.var()
+    assert excess <= (model.result_.gap if "conjugate" in solver else 1e-18)
+    assert model.result_.gap <= 1e-6
+
+
 def test_a_released_rotation_is_freed_without_the_garbage_collector():
     X, y = draw("logistic", 30, 300)
     problem = Problem.of(X, 1.0 * y[None], None, Settings(loss="logistic"))
     objective = problem.row_objective(problem.data)
-    held = weakref.ref(smooth_path.RotatedProposer(objective, Limits(1e-4, 100), 1e8))
+    held = weakref.ref(RotatedProposer(objective, Limits(1e-4, 100), 1e8))
     assert held() is None
 
 

@@ -27,12 +27,15 @@ def encode(labels: NDArray[Any], name: str) -> tuple[NDArray[Any], Integers]:
         return _encode_objects(labels.tolist(), name)
     if labels.dtype.kind == "f":
         require_finite(labels, name)
-    distinct = np.unique(labels[:1000])
-    # Two classes usually both show early, which spares sorting the rest.
-    if len(distinct) == 2:
-        is_second = labels == distinct[1]
-        if (is_second | (labels == distinct[0])).all():
-            return distinct, is_second.astype(np.intp)
+    # Two classes need no sorting.
+    is_other = labels != labels[:1]
+    if others := np.count_nonzero(is_other):
+        pair = labels[[0, is_other.argmax()]]
+        if np.count_nonzero(labels == pair[1]) == others:
+            is_ascending = bool(pair[0] < pair[1])
+            return pair if is_ascending else pair[::-1].copy(), (is_other == is_ascending).astype(
+                np.intp
+            )
     distinct = np.unique(labels)
     return distinct, np.searchsorted(distinct, labels)
 

@@ -10,7 +10,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from taut.arrays import Floats
-from taut.compiled import Callback, call_on_run, callback, kernel, run_callback
+from taut.compiled import Callback, call_on_run, callback, kernel, plain, run_callback
 from taut.losses.base import Loss
 from taut.losses.series import STRICT
 
@@ -26,11 +26,6 @@ class Run(NamedTuple):
     @classmethod
     def of(cls, loss: Loss, y: Floats, weights: Floats) -> "Run":
         return cls(_loop(loss.entry), float(loss.parameters(1)[0]), plain(y), plain(weights))
-
-
-def plain(array: Floats) -> Floats:
-    """For Numba to meet one layout."""
-    return array if array.flags.carray else np.array(array, order="C")
 
 
 def slope_of(loss: Loss) -> Callback:

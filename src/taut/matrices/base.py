@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 BLOCK_ENTRIES = 1 << 19
 # A pass of fewer nanoseconds than this ends before a second thread has woken.
 _WORTH_A_THREAD = 100_000
+_ABOVE = ~np.tri(128, dtype=bool)
 
 
 class Matrix(ABC):
@@ -131,7 +132,7 @@ def mirror(square: Floats) -> None:
     for span in cut(len(square), -(-len(square) // 128)):
         square[: span.start, span] = square[span, : span.start].T
         tile = square[span, span]
-        np.copyto(tile, tile.T, where=~np.tri(len(tile), dtype=bool))
+        np.copyto(tile, tile.T, where=_ABOVE[: len(tile), : len(tile)])
 
 
 def row_blocks(matrix: Matrix, threads: int, rows_each: int) -> list[slice]:

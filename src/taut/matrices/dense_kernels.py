@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taut.arrays import Floats, Integers
-from taut.compiled import call_on_run, inlined, kernel, prefetch
+from taut.compiled import call_on_run, inlined, kernel, plain, prefetch
 from taut.losses.loops import Run
 from taut.matrices import lanes
 from taut.matrices.vectors import aligned
@@ -66,7 +66,7 @@ def matmul(X: Array, W: Floats, dtype: Any) -> Floats:
 def rmatmul(X: Array, R: Floats, dtype: Any) -> Floats:
     """`R @ X`"""
     out = zeros(len(R), X.shape[1], dtype)
-    _rmatmul(read_only(X), np.require(R, dtype, ["C", "A", "W"]), out)
+    _rmatmul(read_only(X), plain(R.astype(dtype, copy=False)), out)
     return _in_order(out, X.shape[1])
 
 

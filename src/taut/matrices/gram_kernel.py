@@ -11,7 +11,6 @@ import numpy as np
 from taut.arrays import Floats, Integers
 from taut.compiled import kernel, prefetch
 from taut.matrices import lanes
-from taut.matrices.base import mirror
 from taut.matrices.dense_kernels import Array, read_only, zeros
 
 _ROWS = 128
@@ -27,8 +26,8 @@ def gram(
     roots[roots < np.finfo(dtype).tiny ** 0.25] = 0
     ready, out = zeros(_ROWS, size, dtype), zeros(size + 5, size, dtype)
     _gram(read_only(X), origin, rows, roots, np.ascontiguousarray(beside), ready, out)
-    product: Floats = np.multiply(out[:size, :size], largest, dtype=np.float64)
-    mirror(product)
+    product = np.empty((size, size))
+    _mirrored(out, float(largest), product)
     return product
 
 
@@ -73,3 +72,10 @@ def _gram(
                 lanes.add_to(out[k + 3], pair, j, d)
                 lanes.add_to(out[k + 4], pair, j, e)
                 lanes.add_to(out[k + 5], pair, j, f)
+
+
+@kernel
+def _mirrored(lower: Array, multiple: float, out: Floats) -> None:
+    for i in range(len(out)):
+        for j in range(i + 1):
+            out[i, j] = out[j, i] = multiple * lower[i, j]

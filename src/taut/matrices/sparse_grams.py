@@ -9,7 +9,7 @@ from scipy import sparse
 
 from taut import parallel
 from taut.arrays import Array2D, Floats, Integers
-from taut.compiled import inlined, kernel, prefetch
+from taut.compiled import inlined, kernel, plain, prefetch
 from taut.matrices.base import cut, mirror
 from taut.matrices.kernels import Vectors
 from taut.matrices.vectors import by_column, combine, compressed, some
@@ -18,7 +18,7 @@ from taut.matrices.vectors import by_column, combine, compressed, some
 def gram(left: Array2D, rows: Vectors, weights: Floats, known: int) -> Floats:
     """Rows `known:` of the Gram matrix of `rows`, as far as their CSC columns `left` go."""
     columns, count = compressed(left), left.shape[1]
-    out, weights = np.zeros((count, known + count)), np.require(weights, requirements=["C", "W"])
+    out, weights = np.zeros((count, known + count)), plain(weights)
 
     def fill(spans: list[slice]) -> None:
         for span in spans:
@@ -33,7 +33,7 @@ def gram(left: Array2D, rows: Vectors, weights: Floats, known: int) -> Floats:
 
 def narrow_gram(rows: Vectors, weights: Floats, width: int) -> Floats:
     out = np.zeros((width, width))
-    _row_gram(rows, np.require(weights, requirements=["C", "W"]), out)
+    _row_gram(rows, plain(weights), out)
     mirror(out)
     return out
 
@@ -41,7 +41,7 @@ def narrow_gram(rows: Vectors, weights: Floats, width: int) -> Floats:
 def compressed_gram(csr: Array2D, weights: Floats) -> Array2D:
     """The weighted Gram matrix of `[1, csr]`, in CSR."""
     rows, columns, width = compressed(csr), compressed(by_column(csr)), csr.shape[1]
-    weights = np.require(weights, requirements=["C", "W"])
+    weights = plain(weights)
 
     def pieces(span: tuple[int, int]) -> list[tuple[NDArray[Any], ...]]:
         (start, stop), room = span, max(4 * width, 1 << 19)

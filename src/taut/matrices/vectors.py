@@ -9,6 +9,7 @@ from scipy import sparse
 
 from taut import parallel
 from taut.arrays import Array2D, Floats, Selection
+from taut.compiled import plain
 from taut.matrices import kernels
 from taut.matrices.base import cut
 from taut.matrices.kernels import Vectors
@@ -26,7 +27,7 @@ def aligned(count: int, length: int, dtype: Any) -> NDArray[Any]:
     per_line = 64 // np.dtype(dtype).itemsize
     width = per_line * (-(-length // per_line) | 1)
     memory = np.empty(count * width + per_line, dtype)
-    skipped = -memory.ctypes.data % 64 // memory.itemsize
+    skipped = -memory.__array_interface__["data"][0] % 64 // memory.itemsize
     return memory[skipped : skipped + count * width].reshape(count, width)
 
 
@@ -44,10 +45,7 @@ def compressed(array: Array2D) -> Vectors:
     """The rows of a CSR array, or the columns of a CSC array, sharing its memory."""
     edges = array.indptr.astype(np.intp)
     narrow = array.indices.astype(np.int32, copy=False).view(np.uint32)
-    # Numba compiles afresh for read-only arrays: copying one is cheaper.
-    positions, values = (
-        np.require(part, requirements=["C", "A", "W"]) for part in (narrow, array.data)
-    )
+    positions, values = plain(narrow), plain(array.data)
     slots = np.full(len(edges) - 1, -1)
     return Vectors(np.empty((0, 0)), slots, edges[:-1], edges[1:], positions, values, 0)
 
@@ -115,7 +113,7 @@ class Places(NamedTuple):
 
 def scatter(values: Floats, sources: Places, targets: Places, V: Floats) -> Floats:
     """The product of a matrix, given by its entries, with the one row of `V`."""
-    out, v = np.zeros((1, targets.length)), np.require(V[0], requirements=["C", "W"])
+    out, v = np.zeros((1, targets.length)), plain(V[0])
     kernels.scatter(
         values, sources.numbers, sources.first, targets.numbers, targets.first, v, out[0]
     )
@@ -128,7 +126,7 @@ def square_dots(vectors: Vectors, V: Floats) -> Floats:
 
 def _one_by_one(loop: Callable[..., None], vectors: Vectors, V: Floats, length: int) -> Floats:
     out = np.zeros((len(V), length))
-    loop(vectors, np.require(V, requirements=["C", "W"]), out)
+    loop(vectors, plain(V), out)
     return out
 
 
@@ -156,7 +154,7 @@ def _product(
 
 def moments(vectors: Vectors, weights: Floats, length: int) -> Floats:
     ones, others, usual = np.zeros(length, np.uint32), np.zeros((length, 3)), weights.max()
-    weights = np.require(weights, requirements=["C", "W"])
+    weights = plain(weights)
     has_others = kernels.moments(vectors, weights, usual, ones, others)
     if not ones.any():
         return np.ascontiguousarray(others.T)

@@ -98,7 +98,7 @@ class Data:
 
     @once
     def weighted_rows(self) -> Integers:
-        return np.flatnonzero(self.weights)
+        return self.weights.nonzero()[0]
 
     def total(self, function: Callable[[slice], Sequence[Any]], vectors: int = 0) -> list[Any]:
         """A pass for products, with this many `vectors` if that is known."""
@@ -198,7 +198,7 @@ class Data:
         if isinstance(columns, slice):
             return EVERY
         own = columns[1:] - 1
-        if not np.array_equal(own, np.arange(len(own))):
+        if np.count_nonzero(own != np.arange(len(own))):
             return own
         return EVERY if len(own) == self.matrix.shape[1] else slice(0, len(own))
 

@@ -40,8 +40,7 @@ def null_model(loss: Loss, data: Data, has_intercept: bool) -> tuple[Floats, flo
 
 
 def _eta(y: Floats, offset: Floats | None, intercepts: Floats) -> Floats:
-    eta = np.broadcast_to(intercepts[:, None], y.shape)
-    return eta if offset is None else eta + offset
+    return intercepts[:, None] + (np.zeros(y.shape[1]) if offset is None else offset)
 
 
 def _value_and_slope(

@@ -19,7 +19,7 @@ class Quadratic:
 
     def __init__(self, gram: Array2D, slope: Floats, at_zero: Floats, scaling: Scaling) -> None:
         self.gram, self.slope, self._at_zero, self.scaling = gram, slope, at_zero, scaling
-        self.start = np.zeros_like(slope)
+        self.start = np.zeros(slope.shape)
         self.start[:, 0] = -slope[:, 0]
         self.null_value = max(float((at_zero - slope[:, 0] ** 2 / 2).sum()), 0.0)
 
@@ -53,7 +53,9 @@ class Quadratic:
         return self
 
     def times(self, direction: Floats) -> Floats:
-        return np.reshape(direction.reshape(-1, self.gram.shape[0]) @ self.gram, direction.shape)
+        return np.asarray(direction.reshape(-1, self.gram.shape[0]) @ self.gram).reshape(
+            direction.shape
+        )
 
     def diagonal(self) -> Floats:
         return np.broadcast_to(self.gram.diagonal(), self.slope.shape)

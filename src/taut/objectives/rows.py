@@ -45,6 +45,8 @@ class RowObjective:
         self.quadratic, self.has_units = loss.quadratic, loss.has_units
         self.may_diverge, self.has_straights = bool(loss.unbounded), loss.has_straights
         self.curvature: float = like.curvature if like else loss.curvature(*data.typical_targets)
+        # The raw coefficients of the last lone evaluation in memory, and its eta.
+        self._latest: tuple[Floats, Floats] | None = None
         self.start: Floats = np.zeros((len(data.targets), len(scaling.scale)))
         if like is not None:
             self.start[:, 0] = like.start[:, 0]
@@ -138,15 +140,22 @@ class RowObjective:
         """`through` is a part of this objective that `w` belongs to, and predicts more cheaply."""
         data, predictor = self.data, through or self
         raw, is_lone = predictor.raw(w), w.ndim == 2
-        eta = np.empty(data.targets.shape) if is_lone and not data.is_sharded else None
+        is_kept = w[..., 0].size == len(self.start) and not data.is_sharded
+        eta = np.empty(data.targets.shape) if is_kept else None
         source = predictor.data is not data and predictor.data.parts
         value, pearson, *correlations = summed(
             sums.loss_and_gradient, data.parts, source, self.loss, raw, eta
         )
         if is_lone and data.is_sharded:
             eta = predictor.data.etas(raw)
+        elif eta is not None and through is None:
+            self._latest = raw.reshape(len(eta), -1), eta
         gradient = self.scaling.scaled_sums(self.joined(correlations, w.shape[:-1]))
         return Evaluation(w, value, gradient, pearson, eta)
+
+    def known_etas(self, raw: Floats) -> Floats | None:
+        """`Data.etas`, if that was the last model to be evaluated."""
+        return self._latest[1] if self._latest and np.array_equal(raw, self._latest[0]) else None
 
     @once
     def at_start(self) -> Evaluation:

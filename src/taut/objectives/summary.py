@@ -81,7 +81,7 @@ def _sums(data: Data, keep_sparse: bool, is_shard: bool) -> tuple[Array2D, Float
 
     def sums(rows: Selection) -> tuple[Array2D, ...]:
         piece, weights = data.matrix.read(rows, EVERY), data.weights[rows]
-        both = np.vstack([weights, weights * data.targets[:, rows]])
+        both = np.concatenate([weights[None], weights * data.targets[:, rows]])
         # What one shard would not repay, all of them do.
         gram = (
             products.gram(piece, weights, start_up=0) if is_shard else products.gram(piece, weights)
@@ -89,7 +89,7 @@ def _sums(data: Data, keep_sparse: bool, is_shard: bool) -> tuple[Array2D, Float
         return gram, both.sum(axis=1), products.times(both, piece)
 
     inner, totals, cross = data.total_of_pieces(sums, data.matrix.shape[1])
-    gram, cross = np.empty((len(inner) + 1,) * 2), np.column_stack([totals, cross])
+    gram, cross = np.empty((len(inner) + 1,) * 2), np.concatenate([totals[:, None], cross], 1)
     gram[0], gram[:, 0], gram[1:, 1:] = cross[0], cross[0], inner
     return gram, cross[1:], _squares(data)
 

@@ -6,7 +6,9 @@ from taut import parallel
 from taut.arrays import EVERY, Floats, Integers, Selection
 from taut.matrices.base import BLOCK_ENTRIES, Matrix, cut
 from taut.matrices.sharded import Sharded
+from taut.objectives.base import Objective
 from taut.objectives.data import Data
+from taut.objectives.rows import RowObjective
 from taut.problem import Problem
 from taut.records import Sample
 from taut.shards.values import drawn
@@ -16,10 +18,15 @@ _MOST_ROWS, _MOST_PREDICTIONS = 20_000, 2_000_000
 _MOST_ENTRIES, _LEAST_ROWS = 4_000_000, 5000
 
 
-def training_sample(problem: Problem, columns: Selection, raw: Floats) -> Sample:
-    rows = sample_of(problem.data, problem.data.weights)
-    eta = predicted(problem.data, rows, columns, raw) + problem.target_origin[:, None]
-    return Sample(rows, eta, held_out=False)
+def training_sample(
+    problem: Problem, columns: Selection, raw: Floats, objective: Objective | None = None
+) -> Sample:
+    """An `objective` may know the predictions already."""
+    data, rows = problem.data, sample_of(problem.data, problem.data.weights)
+    is_plain = columns is EVERY and data.offset is None
+    known = objective.known_etas(raw) if is_plain and isinstance(objective, RowObjective) else None
+    eta = predicted(data, rows, columns, raw) if known is None else known[:, rows]
+    return Sample(rows, eta + problem.target_origin[:, None], held_out=False)
 
 
 def sample_of(data: Data, weights: Floats, shares: int = 1) -> Integers:

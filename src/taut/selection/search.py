@@ -16,7 +16,8 @@ from taut.selection import folds as folding
 from taut.selection import grid, leave_one_out
 from taut.solvers.base import PathSolver
 from taut.solvers.choice import Job
-from taut.solvers.smooth_path import DirectPath, NewtonPath
+from taut.solvers.direct_path import DirectPath
+from taut.solvers.smooth_path import NewtonPath
 from taut.solvers.spectral import ColumnSpectrum, RowSpectrum
 from taut.tracing import PATH_BYTES, Trace
 
@@ -149,7 +150,7 @@ def by_leaving_one_out(problem: Problem, job: Job, given: Floats | None) -> Sear
         spectrum = RowSpectrum(problem.row_objective(data))
     objective = spectrum.objective
     penalty = job.penalty(objective)
-    solver = DirectPath(lambda: spectrum, NewtonPath(objective, penalty, job.memory), penalty)
+    solver = DirectPath([lambda: spectrum], NewtonPath(objective, penalty, job.memory), penalty)
     trace = Trace(problem, objective, is_sparse=False, budget=PATH_BYTES)
 
     # A pass scores a hundred alphas for little more than the cost of one.

@@ -238,11 +238,12 @@ def stacked(pieces: Sequence[Any]) -> Any:
 
 def rows_at(weights: Any, shares: Floats) -> Integers:
     """The rows at which the running total of `weights` reaches these ascending `shares` of it."""
-    if not isinstance(weights, RowValues):
+    is_at_hand = not isinstance(weights, RowValues)
+    if isinstance(weights, _Even) or (is_at_hand and not np.count_nonzero(weights != weights[0])):
+        return np.maximum(np.ceil(shares * len(weights)).astype(np.intp) - 1, 0)
+    if is_at_hand:
         running = np.cumsum(weights)
         return np.asarray(np.searchsorted(running, shares * running[-1]))
-    if isinstance(weights, _Even):
-        return np.maximum(np.ceil(shares * len(weights)).astype(np.intp) - 1, 0)
     totals = np.array([total or 0 for total in mapped(np.sum, weights).each()], np.float64)
     running = np.append(0, np.cumsum(totals))
     before, marks = running[:-1], shares * running[-1]

@@ -8,6 +8,7 @@ from taut.penalties import ElasticNet
 from taut.solvers.active_set_kernel import SOLVED, follow_path, run_rounds
 from taut.solvers.base import Limits
 from taut.solvers.certificate import ROUNDING
+from taut.solvers.eigen import upper_factor
 
 # Added to the factor's diagonal, relative to the Hessian's, so that dependent columns can enter.
 _DAMPING = 1e-12
@@ -47,7 +48,7 @@ class ActiveSet:
             self._factor, self._order, self._state[0], size
         )
         self.hessian, self._spread = hessian, spread
-        self.w = np.append(self.w, np.zeros(size - len(self.w)))
+        self.w = np.concatenate([self.w, np.zeros(size - len(self.w))])
         self._scratch, self._terms = np.empty((7, size)), np.empty((6, size))
         self._damping = _DAMPING * np.maximum(hessian.diagonal()[:size], 1e-6 * spread**2) + 1e-300
 
@@ -62,15 +63,8 @@ class ActiveSet:
     ) -> int:
         """Update `w` for the quadratic with this `gradient` at `base`. Returns the rounds taken."""
         terms, state = self._terms, self._state
-        terms[0], terms[1], terms[2], terms[3], terms[5] = base, gradient, l1, l2, slack
-        ridge = l2.max()
-        # A factor with a slightly larger ridge term still gives steps that converge quickly.
-        stretch = 1.3 if state[0] > 200 else 1.0
-        if not ridge <= self._factored_ridge <= stretch * ridge:
-            self._refactor(l2)
-            self._factored_ridge = ridge
-        terms[4] = self._damping + (l2 * (self._factored_ridge / ridge) if ridge else 0.0)
-        state[1] = 0
+        terms[2], terms[5], state[1] = l1, slack, 0
+        self._pose(base, gradient, l2)
         per_call = max(20_000_000 // len(self.w) ** 2, 2)
         while state[1] < rounds:
             parallel.stop_if_cancelled()
@@ -78,6 +72,17 @@ class ActiveSet:
             if run_rounds(*self._arrays, until) == SOLVED:
                 break
         return int(state[1])
+
+    def _pose(self, base: Floats | float, gradient: Floats, l2: Floats) -> None:
+        """The smooth part of a problem, and a factor to match."""
+        terms, ridge = self._terms, l2.max()
+        terms[0], terms[1], terms[3] = base, gradient, l2
+        # A factor with a slightly larger ridge term still gives steps that converge quickly.
+        stretch = 1.3 if self._state[0] > 200 else 1.0
+        if not ridge <= self._factored_ridge <= stretch * ridge:
+            self._refactor(l2)
+            self._factored_ridge = ridge
+        terms[4] = self._damping + (l2 * (self._factored_ridge / ridge) if ridge else 0.0)
 
     def solve_least_squares(
         self, slope: Floats, size: float, penalty: ElasticNet, limits: Limits
@@ -93,12 +98,15 @@ class ActiveSet:
             + min(limits.tol, limits.violation) * 1e-3 * l1s
         )
         W, steps = np.empty(l1s.shape), np.empty(len(l1s), np.intp)
+        if penalty.l1_ratio < 1 or len(self.w) > 600:
+            for i in range(len(W)):
+                steps[i] = self.minimise(0.0, slope, l1s[i], l2s[i], slacks[i], limits.max_iter)
+                W[i] = self.w
+            return W, steps
         # A small lasso keeps its factor throughout, and each alpha takes less time than a call.
-        by_call = 1 if penalty.l1_ratio == 1 and len(self.w) <= 256 else len(W)
-        for i in range(by_call):
-            steps[i] = self.minimise(0.0, slope, l1s[i], l2s[i], slacks[i], limits.max_iter)
-            W[i] = self.w
-        for start in range(by_call, len(W), 100):
+        self._pose(0.0, slope, l2s[0])
+        for start in range(0, len(W), 100):
+            parallel.stop_if_cancelled()
             some = slice(start, start + 100)
             follow_path(
                 *self._arrays, limits.max_iter, l1s[some], slacks[some], W[some], steps[some]
@@ -119,14 +127,18 @@ class ActiveSet:
 
     def _refactor(self, l2: Floats) -> None:
         # The smallest effects are the likeliest to leave, and the last rows the cheapest to drop.
-        active = np.flatnonzero(self.w)
+        active, self._state[0] = self.w.nonzero()[0], 0
+        if len(active) <= 1:
+            # It is found again sooner than it is factorised.
+            self.w[:] = 0.0
+            return
         active = active[np.argsort(-np.abs(self.w[active]) * self._spread[active], kind="stable")]
         block = self.hessian[active, : len(self.w)].take(active, axis=1)
         block.flat[:: len(active) + 1] += (l2 + self._damping)[active]
-        try:
-            lower = parallel.factorise(np.linalg.cholesky, block.T)[np.tri(len(active), dtype=bool)]
-            self._factor[: len(lower)] = lower
-        except np.linalg.LinAlgError:
+        if (upper := upper_factor(block)) is None:
             # These columns are dependent; from zero, the method picks an independent set.
-            self.w[:], active = 0.0, active[:0]
+            self.w[:] = 0.0
+            return
+        lower = upper.T[np.tri(len(active), dtype=bool)]
+        self._factor[: len(lower)] = lower
         self._order[: len(active)], self._state[0] = active, len(active)

@@ -20,13 +20,16 @@ from taut.penalties import ElasticNet
 from taut.scaled_penalty import penalty_for
 from taut.settings import PerColumn
 from taut.solvers.base import Limits, PathSolver, allowance
+from taut.solvers.direct_path import DirectPath, Proposer
 from taut.solvers.each_output import EachOutput
 from taut.solvers.eigen import LEAN_ORDER
 from taut.solvers.first_order.paths import GradientPath
 from taut.solvers.lanczos import Lanczos
 from taut.solvers.refits import base_model
+from taut.solvers.rotated import RotatedProposer
 from taut.solvers.side_by_side import SideBySide
-from taut.solvers.smooth_path import DirectPath, NewtonPath, Proposer, RotatedProposer
+from taut.solvers.small_newton import SmallNewton
+from taut.solvers.smooth_path import NewtonPath
 from taut.solvers.spectral import ColumnSpectrum, RowSpectrum
 from taut.solvers.subsets.path import SubsetPath
 from taut.solvers.unpenalised import Unpenalised, can_factor
@@ -222,7 +225,30 @@ class Job:
         newton = NewtonPath(objective, penalty, self.memory)
         is_even = penalty.is_plain and self.per_column.factors is None
         make = self._proposer(objective, newton.factored) if is_even else None
-        return DirectPath(make, newton, penalty) if make else newton
+        makers = [make] if make else []
+        if is_even and (steps := self._steps_without_a_factor(objective, newton.factored)):
+            assert isinstance(objective, RowObjective)
+            makers.insert(0, partial(SideBySide, objective, penalty, self.limits, steps))
+        return DirectPath(makers, newton, penalty) if makers else newton
+
+    def _steps_without_a_factor(self, objective: Objective, factored: bool) -> int:
+        """The most that a stack of alphas may take on well-conditioned columns, or else zero."""
+        matrix, width = self.matrix, objective.start.shape[1]
+        is_array = not (matrix.is_sparse or matrix.is_implicit or self.data.is_sharded)
+        is_curved = not (objective.quadratic or objective.has_straights)
+        if not (self.many_alphas and is_array and is_curved and len(objective.start) == 1):
+            return 0
+        step = 6 * matrix.product_cost + 100 * matrix.shape[0] + 2e5
+        # Over some eight stacks, what a factor or a rotation and its own steps would cost.
+        rival = 4 * products.gram_cost(matrix, width) / 8 + 6 * step
+        if self.by_kernel and width > 500:
+            rival = (products.kernel_cost(matrix) + 0.15 * matrix.shape[0] ** 3) / 8
+            rival += 8 * step * matrix.shape[0] / width
+        elif width > 500:
+            # One alpha at a time, each with a few passes of its own.
+            rival += 20 * objective.evaluation_cost * (1 if factored else 3)
+        steps = min(int(2 * rival / step), 60)
+        return steps if steps >= 20 else 0
 
     def _proposer(self, objective: Objective, factored: bool) -> Callable[[], Proposer] | None:
         """What makes a way to ridge's answers that is quicker than Newton's, if there is one."""
@@ -231,6 +257,8 @@ class Job:
         if isinstance(objective, Quadratic):
             return partial(ColumnSpectrum, objective) if self.many_alphas else None
         assert isinstance(objective, RowObjective)
+        if SmallNewton.suits(objective):
+            return partial(SmallNewton, objective, self.penalty(objective), self.limits)
         is_wide = self.by_kernel and 2 * self.matrix.shape[1] > 3 * self.matrix.shape[0]
         if self.many_alphas and SideBySide.suits(objective) and not is_wide:
             return partial(SideBySide, objective, self.penalty(objective), self.limits)

@@ -8,7 +8,8 @@ import numpy as np
 
 from taut import parallel
 from taut.arrays import EVERY, Floats, Integers
-from taut.losses.loops import Run, plain
+from taut.compiled import plain
+from taut.losses.loops import Run
 from taut.matrices.base import cut
 from taut.matrices.extract import Extract
 from taut.matrices.vectors import aligned, with_room

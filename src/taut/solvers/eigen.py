@@ -11,13 +11,12 @@ from taut.arrays import Floats
 
 # From this order on, NumPy's routine takes too much memory: four squares, where this takes two.
 LEAN_ORDER = 1500
-# SciPy's Cholesky factor copies less than NumPy's, but keeps other threads waiting.
-_BRIEF_ORDER = 700
 
 
 def upper_factor(system: Floats) -> Floats | None:
     """Cholesky's, or None if there is none. `system` may be overwritten."""
-    if len(system) < _BRIEF_ORDER:
+    # SciPy's copies less than NumPy's, but keeps other threads waiting.
+    if len(system) < parallel.LARGE_ORDER:
         upper, failed = lapack.dpotrf(system.T, overwrite_a=True)
         return None if failed or not np.isfinite(upper.trace()) else upper
     try:

@@ -4,11 +4,13 @@ A `Stepper` owns the model. Where its Hessian is dear, it is kept across steps a
 the last few gradients correct for its age.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.linalg import lapack
 
 from taut import parallel, progress
 from taut.arrays import Floats
@@ -67,8 +69,8 @@ class Newton:
                 self._last = at = objective.evaluate(w.copy())
             certificate = certify(at, penalty, objective.scaling, objective.null_value, limits)
             progress.note(gap=float(certificate.gap) / (objective.null_value or 1.0))
-            error = np.linalg.norm(certificate.subgradient * objective.scaling.per_spread)
-            return Iterate(at, certificate, float(error))
+            error = certificate.subgradient * objective.scaling.per_spread
+            return Iterate(at, certificate, math.sqrt(np.vdot(error, error)))
 
         left_off, current = self._last, visit(w)
         if current.at is not left_off:
@@ -108,7 +110,7 @@ class Newton:
                 continue
 
             rate = max(trial.error / current.error, _FRESH_RATE)
-            self._waste += objective.evaluation_cost * (1 - np.log(rate) / np.log(_FRESH_RATE))
+            self._waste += objective.evaluation_cost * (1 - math.log(rate, _FRESH_RATE))
             slow = (slow + 1 if rate > 0.7 else 0) if fresh else slow
             self._precise |= slow >= 2
             gained = certificate.objective - trial.certificate.objective > blur
@@ -143,11 +145,13 @@ def best_on_secants(
     w, gradient = at.w, at.gradient
     if not past:
         return w, gradient
-    moves = np.array([(old.w - w).ravel() for old in past])
-    changes = np.array([(old.gradient - gradient).ravel() for old in past])
-    curvature = moves @ (changes + moves * np.broadcast_to(penalty.l2, w.shape).ravel()).T
+    moves = np.array([old.w for old in past]) - w
+    changes = np.array([old.gradient for old in past]) - gradient
+    images = changes + moves * penalty.l2
+    moves, changes, images = (each.reshape(len(past), -1) for each in (moves, changes, images))
+    curvature = moves @ images.T
     sizes = np.sqrt(np.abs(curvature.diagonal())) + 1e-150
-    values, vectors = np.linalg.eigh((curvature + curvature.T) / (2 * np.outer(sizes, sizes)))
+    values, vectors, _ = lapack.dsyev((curvature + curvature.T) / (2 * sizes[:, None] * sizes))
     # The Hessian drifts between the points, so only well-measured directions are trusted.
     trusted = values > max(1e-6, -10 * values[0])
     basis = vectors[:, trusted] / sizes[:, None]

@@ -8,13 +8,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
+from scipy.linalg import lapack
 
 from taut import parallel
 from taut.arrays import Booleans, Floats
 from taut.objectives.base import Evaluation, Objective
 from taut.objectives.rows import DataHessian, RowObjective
 from taut.penalties import ElasticNet, GroupLasso
+from taut.solvers.eigen import upper_factor
 from taut.solvers.growing_square import GrowingSquare
 from taut.solvers.smooth_steps import conjugate_gradients
 
@@ -244,9 +245,8 @@ class ProjectedStep:
         # Dependent columns leave it singular.
         for damping in (1e-13, 1e-10, 1e-7, 1e-3):
             np.fill_diagonal(system, diagonal + damping * (lift + pick(bend)))
-            upper, failed = lapack.dpotrf(system)
-            if not failed:
-                move[moving] = cho_solve((upper, False), pick(residual), check_finite=False)
+            if (upper := upper_factor(system.copy())) is not None:
+                move[moving] = lapack.dpotrs(upper, pick(residual))[0]
                 break
         return move
 

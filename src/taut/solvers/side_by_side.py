@@ -25,7 +25,7 @@ _MOST_STEPS, _STEPS_PER_HESSIAN = 60, 12
 
 
 class SideBySide:
-    name = "Newton, cholesky"
+    name = "nonlinear conjugate gradients"
 
     @staticmethod
     def suits(objective: RowObjective, is_orthogonal: bool = False) -> bool:
@@ -37,13 +37,17 @@ class SideBySide:
             return is_orthogonal and len(objective.start) == 1
         return bool(data.targets.size * (1000 + width) <= 4e6)
 
-    def __init__(self, objective: RowObjective, penalty: ElasticNet, limits: Limits) -> None:
+    def __init__(
+        self, objective: RowObjective, penalty: ElasticNet, limits: Limits, patience: int = 0
+    ) -> None:
+        """With `patience` it makes no factor, and gives up at a stack that takes so many steps."""
+        self._patience = patience
         self._objective, self._penalty = objective.in_single, penalty
         self._stepper = None
-        if objective.start.size <= _MOST_FACTORED:
+        if objective.start.size <= _MOST_FACTORED and not patience:
             self._stepper = CholeskyStep(self._objective)
         self._goal = limits.tol / 200 * objective.null_value
-        self._steps = min(limits.max_iter, _MOST_STEPS)
+        self._steps = min(limits.max_iter, patience or _MOST_STEPS)
         # The last model, and its change with log alpha over some span of that.
         self._alpha, self._w = np.inf, objective.start
         self._rate, self._span = np.zeros_like(self._w), 0.0
@@ -55,16 +59,17 @@ class SideBySide:
             ahead = np.minimum(np.log(self._alpha / some), 3 * self._span)
             models = W[done : done + len(some)]
             models[:] = self._w + ahead[:, None, None] * self._rate
-            self._descend(models, self._penalty.at(some))
+            if not self._descend(models, self._penalty.at(some)) and self._patience:
+                break
             middle, done = (len(some) - 1) // 2, done + len(some)
             alpha, w = (some[middle], models[middle]) if len(some) > 2 else (self._alpha, self._w)
             self._alpha, self._w, self._span = some[-1], models[-1], np.log(alpha / some[-1])
             self._rate = (self._w - w) / (self._span or np.inf)
             self._span = min(self._span, 1.0)
-        return W
+        return W[:done]
 
-    def _descend(self, W: Floats, penalty: ElasticNet) -> None:
-        """In place."""
+    def _descend(self, W: Floats, penalty: ElasticNet) -> bool:
+        """In place. Returns whether they settled."""
         objective, data, l2 = self._objective, self._objective.data, penalty.l2
         loss, y, weights = objective.loss, data.targets, data.weights
         eta = data.etas(objective.raw(W))
@@ -83,9 +88,9 @@ class SideBySide:
             # About the certificate's gap, in which the intercepts count at first order.
             gaps = penalty.conjugate(gradient) + 4 * np.abs(gradient[..., 0]).sum(axis=-1)
             if not gaps.max() > self._goal:
-                return
+                return True
             diagonal, coupling = loss.hessian(y, eta)
-            if step % _STEPS_PER_HESSIAN == 0:
+            if step % (_STEPS_PER_HESSIAN if self._stepper else _MOST_STEPS) == 0:
                 precondition = self._preconditioner(W, eta, diagonal @ weights, penalty)
                 earlier, size = gradient, np.full_like(lengths, np.inf)
             scaled = precondition(gradient)
@@ -100,6 +105,7 @@ class SideBySide:
             lengths = -_inner(gradient, direction) / (curved + 1e-300)
             W += lengths * direction
             eta += lengths * change
+        return False
 
     def _preconditioner(
         self, W: Floats, eta: Floats, curvatures: Floats, penalty: ElasticNet

@@ -1,27 +1,19 @@
 """Paths on all columns at once: ridge for any loss, and bounds or groups on few columns."""
 
-import math
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Protocol
+from collections.abc import Iterator
 
 import numpy as np
 
-from taut.arrays import EVERY, Floats
-from taut.matrices import as_matrix
-from taut.matrices.base import cut
+from taut.arrays import Floats
 from taut.objectives.base import Objective
 from taut.objectives.rows import RowObjective
-from taut.objectives.scaling import Scaling
 from taut.objectives.thinning import thinned
 from taut.penalties import ElasticNet
-from taut.solvers.base import Limits, PathSolver, Solutions, joined
-from taut.solvers.certificate import certify_many, is_certified
+from taut.solvers.base import Limits, Solutions
+from taut.solvers.certificate import is_certified
 from taut.solvers.newton import Newton
 from taut.solvers.projected_steps import ProjectedStep
-from taut.solvers.side_by_side import SideBySide
 from taut.solvers.smooth_steps import CholeskyStep, ConjugateGradientStep, PatientStep
-from taut.solvers.spectral import RowSpectrum, from_rows
 from taut.solvers.trail import Trail
 
 
@@ -83,109 +75,3 @@ class NewtonPath:
             self._trail.add(alpha, at.w, at.gradient)
             fields = at.value, proof.objective, proof.gap, is_certified(proof), steps
             yield Solutions.single(alpha, at.w, *fields)
-
-
-class Proposer(Protocol):
-    name: str
-
-    def propose(self, alphas: Floats) -> Floats:
-        """Models that are optimal, unless rounding has spoilt them."""
-
-
-class DirectPath:
-    """Certify what a quicker method proposes, and let Newton mend any model that falls short."""
-
-    def __init__(
-        self, make: Callable[[], Proposer], mender: NewtonPath, penalty: ElasticNet
-    ) -> None:
-        self._make, self._mender, self._penalty = make, mender, penalty
-        self._proposer: Proposer | None = None
-        self.objective, self.name = mender.objective, mender.name
-        self._restarted = False
-
-    def restart(self, alpha: float, w: Floats) -> None:
-        self._mender.restart(alpha, w)
-        self._restarted = alpha < np.inf
-
-    def release(self, keep: float) -> None:
-        self._mender.release(keep)
-        if keep == 0:
-            self._proposer = None
-
-    def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
-        if self._restarted:
-            yield from self._mender.solve(alphas, limits)
-            return
-        objective, proposer = self.objective, self._proposer or self._make()
-        self._proposer, self.name = proposer, proposer.name
-        # A batch is held several times over while it is certified.
-        at_once = max(self._mender.memory / 80, 700_000)
-        for span in cut(len(alphas), math.ceil(len(alphas) * objective.start.size / at_once)):
-            W = proposer.propose(alphas[span])
-            steps = np.ones(len(W), np.intp)
-            will_do = np.full(len(W), limits.is_rough and getattr(proposer, "has_settled", False))
-            if will_do.all() and not limits.needs_gap:
-                unknown = np.full(len(W), np.nan)
-                yield Solutions(alphas[span], EVERY, W, unknown, unknown, unknown, will_do, steps)
-                continue
-            at = objective.evaluate(W)
-            proof = certify_many(
-                at, self._penalty.at(alphas[span]), objective.scaling, objective.null_value, limits
-            )
-            batch = Solutions(
-                alphas[span],
-                EVERY,
-                at.w,
-                at.value,
-                proof.objective,
-                proof.gap,
-                will_do | (proof.shortfall <= 1),
-                steps,
-            )
-            if batch.converged.all():
-                yield batch
-                continue
-            for i, alpha in enumerate(batch.alphas):
-                if batch.objective[i] <= objective.null_value:
-                    self._mender.restart(alpha, at.w[i])
-                one = batch.at(slice(i, i + 1))
-                yield from [one] if batch.converged[i] else self._mender.solve(one.alphas, limits)
-
-
-class RotatedProposer:
-    """Ridge is the same in any orthonormal basis, and the rows span one of few dimensions."""
-
-    name = "Newton in the span of the rows"
-
-    def __init__(self, whole: RowObjective, limits: Limits, memory: float) -> None:
-        spectrum = RowSpectrum(whole)
-        values, vectors = spectrum.eigen
-        kept = np.flatnonzero(values[:-1] if spectrum.lift else values)
-        lengths = np.sqrt(values[kept])
-        self._whole, self._rows = whole, spectrum.rows
-        self._limits = limits._replace(tol=limits.tol / 2)
-
-        weights, ones = whole.data.weights[spectrum.rows], whole.scaling.scale[0]
-        self._rotated = np.multiply(vectors[:, kept], lengths / spectrum.roots[:, None], order="C")
-        self._values = values[kept]
-        matrix = as_matrix(self._rotated, weights, 4.0 if whole.data.matrix.is_compiled else 1.0)
-        data = whole.data.on_rows(spectrum.rows, matrix)
-        scaling = Scaling(
-            np.append(0, -matrix.origin), np.append(ones, lengths > 0), np.append(ones, lengths)
-        )
-        ridge = ElasticNet(1.0, 0.0, np.append(0.0, lengths > 0))
-        rotated = RowObjective(whole.loss, data, scaling)
-        newton = NewtonPath(rotated, ridge, memory)
-        self._path: PathSolver = newton
-        if SideBySide.suits(rotated, is_orthogonal=True):
-            self._path = DirectPath(
-                partial(SideBySide, rotated, ridge, self._limits), newton, ridge
-            )
-
-    def propose(self, alphas: Floats) -> Floats:
-        W = joined(list(self._path.solve(alphas, self._limits))).w
-        data = self._whole.data
-        multiples = np.zeros((*W.shape[:-1], len(data.weights)))
-        along = np.concatenate(W[..., 1:] / self._values) @ self._rotated.T
-        multiples[..., self._rows] = along.reshape(*W.shape[:-1], -1)
-        return from_rows(self._whole, multiples * data.weights, W[..., 0])

@@ -24,7 +24,7 @@ _NEAR = 0.96
 
 def _with_stepping_stones(start: float, alphas: Floats) -> tuple[Floats, Booleans]:
     """`alphas` with others filled into the long steps, and which were asked for."""
-    above = np.minimum(np.append(start, alphas[:-1]), start)
+    above = np.minimum(np.concatenate([[start], alphas[:-1]]), start)
     route, is_far = [alphas], alphas < _LONGEST_STEP * above
     if not is_far.any():
         return alphas, ~is_far
@@ -94,10 +94,12 @@ class WorkingSetPath:
         # The last certified alpha, its gradient, and how the gradient was changing with alpha.
         self._alpha, self._gradient = alpha, at.gradient
         self._drift: Floats | float = 0.0
-        self._working = working_set(
-            self.objective, self._penalty.at(alpha or np.inf), w, self._exact
-        )
+        self._begin(w)
         self._last = self._working.columns, w[:, self._working.columns]
+
+    def _begin(self, w: Floats) -> None:
+        penalty = self._penalty.at(self._alpha or np.inf)
+        self._working = working_set(self.objective, penalty, w, self._gradient, self._exact)
 
     def release(self, keep: float) -> None:
         if self._working.nbytes > keep:
@@ -107,9 +109,7 @@ class WorkingSetPath:
         columns, w = self._last
         full = np.zeros_like(self.objective.start)
         full[:, columns] = w
-        self._working = working_set(
-            self.objective, self._penalty.at(self._alpha or np.inf), full, self._exact
-        )
+        self._begin(full)
 
     def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
         if limits.tol < 1e-6 and not self._exact:
@@ -153,6 +153,11 @@ class WorkingSetPath:
     def _is_crowded(self, w: Floats) -> bool:
         return bool(len(self._working.columns) > self._working.spare + 1.3 * np.count_nonzero(w))
 
+    def _outside(self) -> Booleans:
+        is_outside = np.ones(self._gradient.shape[1], bool)
+        is_outside[self._working.columns] = False
+        return is_outside
+
     def _near_entering(self, gradient: Floats, alpha: float) -> Integers:
         """Columns outside the working set whose `gradient` is close to their L1 strength."""
         near: Booleans = self._penalty.pressure(gradient) > _NEAR * self._penalty.at(alpha).l1[0]
@@ -165,7 +170,7 @@ class WorkingSetPath:
         if self._working.wants_every_column or size == width:
             # No column can be missed, so only the memory for predictions limits a batch.
             count = max(self.objective.models_at_once, self._working.alphas_per_pass)
-            return min(count, len(alphas)), np.delete(np.arange(width), self._working.columns)
+            return min(count, len(alphas)), self._outside().nonzero()[0]
         room = max(min(size, 700), size // 4, 250) * (1 if self._penalty.is_plain else 3)
         count = min(len(alphas), self._working.alphas_per_pass)
         while True:

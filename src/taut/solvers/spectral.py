@@ -11,7 +11,7 @@ from taut.matrices import products
 from taut.matrices.base import BLOCK_ENTRIES, cut, mirror
 from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import RowObjective
-from taut.solvers.eigen import eigen, upper_factor
+from taut.solvers.eigen import LEAN_ORDER, eigen, upper_factor
 
 # An eigenvalue this small beside the largest is rounding error.
 _NEGLIGIBLE = 1e-15
@@ -73,6 +73,8 @@ class RowSpectrum:
             with_shift += piece @ shift[columns]
         mirror(kernel)
         data.tally.passes.append(1.0)
+        # Rounding leaves errors of this size in its products with a unit vector.
+        self._blur = 1e-14 * float(kernel.diagonal() @ self.roots**2)
         kernel -= with_shift
         kernel -= with_shift[:, None]
         self.lift = (2 * kernel.diagonal() @ self.roots**2 or 1.0) * scaling.scale[0]
@@ -80,12 +82,14 @@ class RowSpectrum:
         kernel *= self.roots
         kernel *= self.roots[:, None]
         self._kernel: Floats = kernel
+        self._duals = np.empty(0)
 
     @cached_property
     def eigen(self) -> tuple[Floats, Floats]:
         """Ascending values, with those that are rounding error at zero, and their vectors."""
         values, vectors = eigen(self._kernel, overwrite=True)
-        self._kernel = np.empty((0, 0))
+        if len(values) >= LEAN_ORDER:
+            self._kernel = np.empty((0, 0))
         return np.where(values > _NEGLIGIBLE * values[-1], values, 0.0), vectors
 
     @cached_property
@@ -97,7 +101,8 @@ class RowSpectrum:
     def propose(self, alphas: Floats) -> Floats:
         """For squared loss."""
         upper = None
-        if len(alphas) == 1 and len(self._kernel) and alphas[0] > 1e-9 * self._kernel.trace():
+        is_first = len(alphas) == 1 and "eigen" not in vars(self)
+        if is_first and alphas[0] > 1e-9 * self._kernel.trace():
             system = self._kernel.copy()
             system.flat[:: len(system) + 1] += alphas[0]
             upper = upper_factor(system)
@@ -110,8 +115,24 @@ class RowSpectrum:
             )
             duals = (np.concatenate(shrunk) @ vectors.T).reshape(shrunk.shape)
         multiples = np.zeros((*duals.shape[:-1], len(self.objective.data.weights)))
-        multiples[..., self.rows] = duals * self.roots
+        multiples[..., self.rows], self._duals = duals * self.roots, duals
         return from_rows(self.objective, multiples, self.objective.start[:, 0])
+
+    def measured(self, alphas: Floats) -> tuple[Floats, Floats, Floats] | None:
+        """The loss, objective and gap of the last proposals, if the kernel can spare a pass.
+
+        At the dual point `alpha * dual`, the gap is half its squared distance from the residuals.
+        """
+        if not len(self._kernel) or len(alphas) == 1:
+            return None
+        duals, strengths = self._duals, alphas[:, None, None]
+        fitted = (np.concatenate(duals) @ self._kernel).reshape(duals.shape)
+        left = self.residuals - fitted
+        loss, miss, size = (
+            np.square(each).sum(axis=(1, 2)) / 2 for each in (left, left - strengths * duals, duals)
+        )
+        gap = np.square(np.sqrt(miss) + self._blur * np.sqrt(size))
+        return loss, loss + (strengths * duals * fitted).sum(axis=(1, 2)) / 2, gap
 
 
 def from_rows(objective: RowObjective, multiples: Floats, intercepts: Floats | float) -> Floats:

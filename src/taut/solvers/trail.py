@@ -46,7 +46,7 @@ class Trail:
         """Give every model zeros for new columns. Some have their `gradients` on all of them."""
         self._gradients = gradients
         for alpha, w in self._models.items():
-            self._models[alpha] = np.hstack([w, np.zeros((len(w), width - w.shape[1]))])
+            self._models[alpha] = np.concatenate([w, np.zeros((len(w), width - w.shape[1]))], 1)
 
     def _above(self, alpha: float) -> list[float]:
         return sorted(known for known in self._models if known >= alpha)[:3] or [max(self._models)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from taut.arrays import Floats, Integers
 from taut.matrices.sparse import NARROW, Sparse
-from taut.objectives.base import Objective
+from taut.objectives.base import Evaluation, Objective
 from taut.objectives.by_row import ByRow
 from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import RowObjective
@@ -34,7 +34,9 @@ class WorkingSet:
     Unless `exact`, a large copy of the columns is held in single precision.
     """
 
-    def __init__(self, whole: RowObjective, penalty: ElasticNet, w: Floats, exact: bool) -> None:
+    def __init__(
+        self, whole: RowObjective, penalty: ElasticNet, w: Floats, gradient: Floats, exact: bool
+    ) -> None:
         self._whole, self._exact, self._is_plain = whole, exact, penalty.is_plain
         self._can_sweep = (
             isinstance(penalty, GroupLasso)
@@ -52,7 +54,11 @@ class WorkingSet:
         self._by_row: ByRow | None = None
         self._rare: RareColumns | None = None
         # The last check, after its alphas.
-        self._checked: tuple[list[float], Check] | None = None
+        unknown = np.full(1, np.nan)
+        self._checked = (
+            [float(penalty.alpha)],
+            Check(Evaluation(w[None], unknown, gradient[None], unknown)),
+        )
         # Implicit and sharded matrices are there to save memory, and this block is the most of it.
         self._largest_gram = LARGEST_GRAM * (5 if whole.data.matrix.is_implicit else 8) // 8
         if whole.data.is_sharded:
@@ -87,10 +93,8 @@ class WorkingSet:
 
     def grow(self, new: Integers) -> None:
         self.columns = np.concatenate([self.columns, new])
-        gradients = {}
-        if self._checked:
-            alphas, check = self._checked
-            gradients = dict(zip(alphas, check.on(self.columns), strict=True))
+        alphas, check = self._checked
+        gradients = dict(zip(alphas[-12:], check.on(self.columns)[-12:], strict=True))
         self._trail.widen(len(self.columns), gradients)
         dtype = self._precision()
         if dtype is not self._store.dtype:
@@ -284,14 +288,14 @@ class SummedWorkingSet:
 
 
 def _first_columns(penalty: ElasticNet, w: Floats) -> Integers:
-    return penalty.closed(np.union1d(penalty.free, np.flatnonzero(w.any(axis=0))))
+    return penalty.closed(((penalty.factors == 0) | w.any(axis=0)).nonzero()[0])
 
 
 def working_set(
-    whole: Objective, penalty: ElasticNet, w: Floats, exact: bool
+    whole: Objective, penalty: ElasticNet, w: Floats, gradient: Floats, exact: bool
 ) -> WorkingSet | SummedWorkingSet:
-    """One that starts from the model `w`, at `penalty`'s alpha."""
+    """One that starts from the model `w`, at `penalty`'s alpha, with about this gradient."""
     if isinstance(whole, Quadratic):
         return SummedWorkingSet(whole, penalty, w)
     assert isinstance(whole, RowObjective)
-    return WorkingSet(whole, penalty, w, exact)
+    return WorkingSet(whole, penalty, w, gradient, exact)
