@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from taut import engine
-from taut.checks import flag, is_integer, refuse, require_choice
+from taut.checks import flag, is_integer, is_number, refuse, require_choice
 from taut.covariance import Shown
 from taut.diagnostics import diagnose
 from taut.empty_columns import is_very_wide, path_on_filled_columns
@@ -155,7 +155,7 @@ def path(
     it has `sizes`: a model for each from 1 to `n_nonzero`.
     """
     require_choice("penalty for a path", penalty, ("ridge", "lasso", "elasticnet", "group", "l0"))
-    if np.iterable(l1_ratio):
+    if not is_number(l1_ratio) and np.iterable(l1_ratio):
         refuse("l1_ratio for a path", "one number", l1_ratio)
     is_count = is_integer(alphas)
     if not is_count and (isinstance(alphas, str) or not np.iterable(alphas)):

@@ -136,12 +136,6 @@ class ElasticNet:
         largest = (self.sizes(gradient) * self.per_factor).max(axis=_MODEL)
         return np.asarray(largest / (self.l1_ratio * self.alpha))
 
-    def dual_shrinkage(self, gradient: Floats) -> Floats:
-        """The largest multiple of `gradient`, up to one, at which the conjugate is finite."""
-        if self.l1_ratio < 1:
-            return np.ones(gradient.shape[:-2])
-        return 1 / np.maximum(self.dual_norm(gradient), 1)
-
     def conjugate(self, gradient: Floats) -> Floats:
         """The conjugate over the penalised columns, at a gradient where it is finite."""
         if self.l1_ratio == 1:

@@ -26,6 +26,9 @@ class _Bar:
         now, facts = time.monotonic(), self.facts
         if now < self.next_draw:
             return
+        if not (self.drawn or _is_watched()):
+            self.next_draw = float("inf")
+            return
         self.next_draw = now + REDRAW_SECONDS
         line = "Reading" if "read" in facts and len(facts) == 1 else "Fitting"
         if (share := facts.get("read" if line == "Reading" else "share")) is not None:
@@ -61,7 +64,8 @@ def advance(done: int, total: int) -> None:
 @contextmanager
 def progress_bar(verbose: bool) -> Iterator[None]:
     """Shows what is noted meanwhile, unless nobody would see it."""
-    if not (verbose and _is_watched()) or _bar.get():
+    # The fits of a threaded search would draw over one another.
+    if not verbose or _bar.get() or threading.current_thread() is not threading.main_thread():
         yield
         return
     bar = _Bar()
@@ -74,7 +78,6 @@ def progress_bar(verbose: bool) -> Iterator[None]:
 
 
 def _is_watched() -> bool:
-    # The fits of a threaded search would draw over one another.
-    if sys.stderr is None or threading.current_thread() is not threading.main_thread():
+    if sys.stderr is None:
         return False
     return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")

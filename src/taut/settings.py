@@ -15,6 +15,8 @@ from taut.methods import GD, MOST_ROUNDS, SGD
 PenaltyName: TypeAlias = Literal["ridge", "lasso", "elasticnet", "group", "l0", "none"]
 Rule: TypeAlias = Literal["min", "1se"]
 
+_PENALTIES, _RULES = get_args(PenaltyName), get_args(Rule)
+
 MOST_ALPHAS = 100_000
 # A coefficient that tends to zero, and so costs nothing, but is still in the model.
 VANISHING = 1e-100
@@ -76,8 +78,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         require_choice("loss", self.loss, tuple(FOR_NUMBERS | FOR_CLASSES))
-        require_choice("penalty", self.penalty, get_args(PenaltyName))
-        require_choice("rule", self.rule, get_args(Rule))
+        require_choice("penalty", self.penalty, _PENALTIES)
+        require_choice("rule", self.rule, _RULES)
         alpha = _alpha(self.alpha)
         if is_integer(self.n_alphas) and self.n_alphas > MOST_ALPHAS:
             refuse("alphas", f"a count of at most {MOST_ALPHAS:,}", self.n_alphas, " Try 100.")
@@ -98,8 +100,7 @@ class Settings:
             else positive_integer("max_iter", self.max_iter),
             "n_jobs": _n_jobs(self.n_jobs),
         }
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        vars(self).update(checked)
         self._require_parts_that_combine()
         if self.evidence:
             self._require_a_gaussian_model()
@@ -203,7 +204,7 @@ def _alpha(value: Any) -> float | tuple[float, ...] | None:
     if not alphas:
         refuse("A list of alphas", "at least one number long", value)
     for position, alpha in enumerate(alphas):
-        if not ((type(alpha) is float or is_number(alpha)) and 0 < alpha < math.inf):
+        if not ((type(alpha) is float or is_number(alpha)) and 0.0 < alpha < math.inf):
             advice = " Fit penalty='none' on its own." if is_number(alpha) and alpha == 0 else ""
             refuse(f"The alpha at position {position}", "a positive, finite number", alpha, advice)
     return tuple(dict.fromkeys(sorted(map(float, alphas), reverse=True)))
@@ -229,7 +230,7 @@ def _threshold(value: Any) -> Any:
 
 
 def _l1_ratio(value: Any) -> float | tuple[float, ...]:
-    if np.iterable(value) and not isinstance(value, str) and len(values := list(value)):
+    if not isinstance(value, float | str) and np.iterable(value) and len(values := list(value)):
         return tuple(dict.fromkeys(map(_one_ratio, values)))
     return _one_ratio(value)
 

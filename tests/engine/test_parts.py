@@ -141,7 +141,9 @@ class TestPenalty:
         assert_allclose(least, np.clip(0, low, high), atol=1e-15)
 
     def test_conjugate_is_the_supremum_at_the_shrunk_gradient(self, l1_ratio):
-        dual = self.penalty.dual_shrinkage(self.gradient) * self.gradient
+        dual = self.gradient
+        if self.penalty.l1_ratio == 1:
+            dual = dual / max(self.penalty.dual_norm(dual), 1)
         w = np.linspace(-20, 20, 40_001)[:, None, None]
         best = (dual * w - self.l1 * abs(w) - self.l2 / 2 * w**2).max(axis=0)[:, 1:].sum()
         assert self.penalty.conjugate(dual) == pytest.approx(best, abs=1e-5)

@@ -13,7 +13,7 @@ import numpy as np
 
 from taut.arrays import Floats, Integers
 from taut.features.base import Source, spans
-from taut.features.monomials import Monomials, multiplied
+from taut.features.monomials import Monomials
 
 # More tiles skip more pairs that repeat others, and fewer multiply faster.
 _TILES = 8
@@ -41,7 +41,7 @@ class MonomialGram:
         """Those of disjoint rows add."""
         by_column = self._factors_of(piece)
         by_column *= weights ** (0.5 / self._degree)
-        terms = multiplied(by_column, self._factors)
+        terms = _every_product(by_column, self._degree)
         tiles = (np.dot(terms[some], terms[first:].T) for some, first in self._tiles)
         return [np.dot(targets * np.sqrt(weights), terms.T), *tiles]
 
@@ -63,6 +63,18 @@ class MonomialGram:
 
     def _places(self, factors: Integers) -> Integers:
         return self._padded.positions(factors) - self._padded.starts[-2]
+
+
+def _every_product(by_column: Floats, degree: int) -> Floats:
+    """In order: each input times the terms of one degree less that have no earlier input."""
+    terms, counts = by_column, np.arange(len(by_column), 0, -1)
+    for _ in range(degree - 1):
+        lower, terms, done = terms, np.empty((counts.sum(), terms.shape[1])), 0
+        for factor, count in zip(by_column, counts.tolist(), strict=True):
+            np.multiply(factor, lower[-count:], out=terms[done : done + count])
+            done += count
+        counts = counts[::-1].cumsum()[::-1]
+    return terms
 
 
 def _merged(one: Integers, other: Integers) -> Integers:

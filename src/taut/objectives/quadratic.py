@@ -41,7 +41,7 @@ class Quadratic:
 
     def evaluate(self, w: Floats) -> Evaluation:
         gradient = self.slope + self.times(w)
-        value = self._at_zero.sum() + np.einsum("...kp,...kp->...", self.slope + gradient, w) / 2
+        value = self._at_zero.sum() + np.vecdot(self.slope + gradient, w).sum(axis=-1) / 2
         value = np.maximum(value, 0)
         return Evaluation(w, value, gradient, value)
 

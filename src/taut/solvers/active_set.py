@@ -91,20 +91,17 @@ class ActiveSet:
 
         For squared loss the quadratic is the objective.
         """
-        l1s, l2s = penalty.l1.reshape(-1, len(self.w)), penalty.l2.reshape(-1, len(self.w))
-        slacks = (
-            (ROUNDING / 2 * size) * self._spread
-            + 1e-300
-            + min(limits.tol, limits.violation) * 1e-3 * l1s
-        )
+        l1s = penalty.l1.reshape(-1, len(self.w))
+        slacks = min(limits.tol, limits.violation) * 1e-3 * l1s
+        slacks += (ROUNDING / 2 * size) * self._spread + 1e-300
         W, steps = np.empty(l1s.shape), np.empty(len(l1s), np.intp)
         if penalty.l1_ratio < 1 or len(self.w) > 600:
-            for i in range(len(W)):
-                steps[i] = self.minimise(0.0, slope, l1s[i], l2s[i], slacks[i], limits.max_iter)
+            for i, l2 in enumerate(penalty.l2.reshape(l1s.shape)):
+                steps[i] = self.minimise(0.0, slope, l1s[i], l2, slacks[i], limits.max_iter)
                 W[i] = self.w
             return W, steps
         # A small lasso keeps its factor throughout, and each alpha takes less time than a call.
-        self._pose(0.0, slope, l2s[0])
+        self._pose(0.0, slope, np.zeros(len(self.w)))
         for start in range(0, len(W), 100):
             parallel.stop_if_cancelled()
             some = slice(start, start + 100)

@@ -11,7 +11,8 @@ A dual point must also have no gradient on free columns. Solvers drive that towa
 rest, and what remains is charged at first order, over a generous distance to the optimum.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,9 +47,13 @@ class Certificate(NamedTuple):
 def magnitude(w: Floats, scaling: Scaling, null_value: float) -> Floats:
     """The size of the numbers that are summed to make predictions and residuals."""
     effects = w * scaling.spread
-    return np.asarray(
-        np.sqrt(2 * null_value + np.einsum("...kp,...kp->...", effects, effects)) + _TINY
-    )
+    return np.asarray(np.sqrt(2 * null_value + _inner(effects, effects)) + _TINY)
+
+
+def _inner(left: Floats, right: Floats) -> Any:
+    """For each model."""
+    flat = (*left.shape[:-2], left.shape[-2] * left.shape[-1])
+    return np.vecdot(left.reshape(flat), right.reshape(flat))
 
 
 def blur_of(size: float, objective: Objective) -> float:
@@ -68,25 +73,23 @@ def certify(
     w, gradient, free = at.w, penalty.unabsorbed(at.w, at.gradient), penalty.free
     penalty_value = penalty.value(w)
     objective = at.value + penalty_value
-    shrinkage = penalty.dual_shrinkage(gradient)
-    lost = 1 - shrinkage
-    free_gradient, free_w = gradient[..., free], w[..., free]
-    distance = np.abs(free_w) + np.sqrt(2 * null_value) * scaling.per_spread[free]
-    gap = (
-        lost * np.minimum(at.value, lost * at.pearson)
-        + penalty_value
-        + penalty.conjugate(gradient)
-        + shrinkage * np.einsum("...kp,...kp->...", gradient, w)
-        + (
-            np.abs(free_gradient) * distance - shrinkage[..., None, None] * free_gradient * free_w
-        ).sum(axis=(-2, -1))
-    )
+    free_gradient, free_w = gradient.take(free, -1), w.take(free, -1)
+    distance = np.abs(free_w) + math.sqrt(2 * null_value) * scaling.per_spread[free]
+    gap = penalty_value + _inner(np.abs(free_gradient), distance)
+    penalised = _inner(gradient, w) - _inner(free_gradient, free_w)
+    if penalty.l1_ratio < 1:
+        gap += penalised + penalty.conjugate(gradient)
+    else:
+        # Its conjugate is zero where the dual norm is at most one, and infinite elsewhere.
+        shrinkage = 1 / np.maximum(penalty.dual_norm(gradient), 1)
+        lost = 1 - shrinkage
+        gap += shrinkage * penalised + lost * np.minimum(at.value, lost * at.pearson)
     gap = np.minimum(np.maximum(gap, 0), objective)
 
     subgradient = penalty.least_subgradient(w, at.gradient)
     violation = np.abs(subgradient)
     noise = (violation * scaling.per_spread).max(axis=(-2, -1))
-    largest = _MOST_CANCELLATION * np.sqrt(2 * null_value) + _TINY
+    largest = _MOST_CANCELLATION * math.sqrt(2 * null_value) + _TINY
     noise = noise / (ROUNDING * np.minimum(magnitude(w, scaling, null_value), largest))
     if limits.tol == 0:
         return Certificate(objective, gap, noise, noise, subgradient)

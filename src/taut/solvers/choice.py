@@ -186,8 +186,8 @@ class Job:
         if objective.quadratic and len(objective.start) > 1 and self.per_column.groups is None:
             return EachOutput(objective, self.solver, self.memory)
         solver = self._sparse(objective, penalty)
-        base = base_model(objective, penalty)
-        if base.w is not objective.start:
+        if len(penalty.free) > 1 or penalty.box is not None:
+            base = base_model(objective, penalty)
             solver.restart(float(penalty.dual_norm(base.gradient)), base.w)
         return solver
 

@@ -1,5 +1,6 @@
 """Lasso and elastic-net paths."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +13,7 @@ from taut.objectives.quadratic import Quadratic
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import ActiveSet
 from taut.solvers.base import Limits, Solutions
-from taut.solvers.certificate import certify_many, is_certified, magnitude
+from taut.solvers.certificate import certify_many, is_certified
 from taut.solvers.screening import Check
 from taut.solvers.working_set import working_set
 
@@ -37,13 +38,13 @@ def _with_stepping_stones(start: float, alphas: Floats) -> tuple[Floats, Boolean
 
 
 class GramPath:
-    """Squared loss on the Gram matrix of every column."""
+    """Squared loss on the Gram matrix of every column. `penalty` is at an alpha of one."""
 
     name = "active set on the Gram matrix"
 
     def __init__(self, objective: Quadratic, penalty: ElasticNet) -> None:
         self.objective, self._penalty = objective, penalty
-        self.restart(float(penalty.at(1.0).dual_norm(objective.slope)), objective.start)
+        self.restart(float(penalty.dual_norm(objective.slope)), objective.start)
 
     def restart(self, alpha: float, w: Floats) -> None:
         self._alpha = alpha
@@ -55,13 +56,14 @@ class GramPath:
     def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
         objective, scaling = self.objective, self.objective.scaling
         route, wanted = _with_stepping_stones(self._alpha, alphas)
-        size = float(magnitude(objective.start, scaling, objective.null_value))
-        W, steps = self._active.solve_least_squares(
-            objective.slope[0], size, self._penalty.at(route), limits
-        )
+        size = math.sqrt(2 * objective.null_value + objective.start[0, 0] ** 2)
+        penalty = self._penalty.at(route)
+        W, steps = self._active.solve_least_squares(objective.slope[0], size, penalty, limits)
+        if len(route) > len(alphas):
+            W, steps, penalty = W[wanted], steps[wanted], penalty.at(alphas)
         self._alpha = min(self._alpha, route[-1])
-        at = objective.evaluate(W[wanted, None])
-        proof = certify_many(at, self._penalty.at(alphas), scaling, objective.null_value, limits)
+        at = objective.evaluate(W[:, None])
+        proof = certify_many(at, penalty, scaling, objective.null_value, limits)
         yield Solutions(
             alphas,
             EVERY,
@@ -70,7 +72,7 @@ class GramPath:
             proof.objective,
             proof.gap,
             is_certified(proof),
-            steps[wanted],
+            steps,
         )
 
 

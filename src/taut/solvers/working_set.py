@@ -150,10 +150,7 @@ class WorkingSet:
         whole, matrix = self._whole, self._whole.data.matrix
         exact = self._part if self._store.dtype is np.float64 else whole.on(self.columns)
         may_screen = self._is_plain and exact is self._part and self._store.extract is not None
-        is_dear = matrix.is_implicit or (
-            not matrix.is_sparse and matrix.stored > 4e6 and matrix.shape[1] > 5 * len(self.columns)
-        )
-        if may_screen and is_dear and len(W) > 2:
+        if may_screen and self._has_dear_products and len(W) > 2:
             check = from_few_products(whole, exact, self.columns, W, penalty)
         elif may_screen and isinstance(matrix, Sparse) and matrix.shape[1] > NARROW:
             self._rare = self._rare or RareColumns(whole, penalty)
@@ -181,6 +178,14 @@ class WorkingSet:
         columns, support = len(self.columns), int(np.count_nonzero(self._trail.latest))
         return min(columns * len(self._whole.start), columns + 2 * support)
 
+    @property
+    def _has_dear_products(self) -> bool:
+        """Whether checks should be screened, which takes an exact copy of the columns."""
+        matrix = self._whole.data.matrix
+        (rows, width), size = matrix.shape, len(self.columns)
+        is_wide = not matrix.is_sparse and matrix.stored > 4e6 and width > max(5 * size, rows)
+        return self._is_plain and (matrix.is_implicit or is_wide)
+
     def _precision(self) -> Any:
         """The type in which to copy the columns, or None to read them in place."""
         matrix, needs_columns = self._whole.data.matrix, self._coordinates > self._largest_gram
@@ -192,8 +197,7 @@ class WorkingSet:
             return np.float64
         rows = matrix.shape[0]
         is_summed = self._whole.quadratic and self._is_plain and not self._chords
-        # An exact copy lets the check spare most of an embedding's dear products.
-        is_screened = matrix.is_implicit and self._is_plain and rows * len(self.columns) <= 1 << 22
+        is_screened = self._has_dear_products and rows * len(self.columns) <= 1 << 22
         rough = not (self._exact or is_screened) and (needs_columns or not is_summed)
         # A lasso has at most a coefficient for each row, and groups several.
         reach = min(rows * (1 if self._is_plain else 4), matrix.shape[1])
