@@ -1,7 +1,7 @@
 """Rows on shapes that nothing was tuned to. The aim is to be behind on none."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, count
 
 import peers
 import untuned_jobs
@@ -109,16 +109,17 @@ def _cross_validations() -> Iterator[_Job]:
     yield "10-fold logistic ridge CV", task, K_FOLD, rivals, TIGHT_NEWTON
 
 
-def _second_draws() -> Iterator[_Job]:
+def _later_draws(first: int) -> Iterator[_Job]:
     """Each job was given its shape before that was known."""
-    yield _path("drawn5", "squared", 1e-2, (*_PATHS, *_WITH_GRAM))
-    yield _path("drawn6", "logistic", 2e-2)
-    yield _ridge("drawn7", 1e-3, peers.NEWTON_CHOLESKY)
-    yield _path("drawn8", "logistic", 2e-2)
-    task = Task("drawn9", "squared", "ridge", 1e-2)
+    shapes = (f"drawn{number}" for number in count(first))
+    yield _path(next(shapes), "squared", 1e-2, (*_PATHS, *_WITH_GRAM))
+    yield _path(next(shapes), "logistic", 2e-2)
+    yield _ridge(next(shapes), 1e-3, peers.NEWTON_CHOLESKY)
+    yield _path(next(shapes), "logistic", 2e-2)
+    task = Task(next(shapes), "squared", "ridge", 1e-2)
     rivals = peers.sklearn_ridge("cholesky"), peers.sklearn_ridge("sparse_cg", -3)
     yield "ridge, squared", task, SINGLE, rivals, peers.EXACT_RIDGE
-    task = Task("drawn10", "logistic", "ridge", 1e1, 1e-4)
+    task = Task(next(shapes), "logistic", "ridge", 1e1, 1e-4)
     rivals = peers.logistic_cv("lbfgs"), peers.logistic_cv("newton-cg")
     yield "10-fold logistic ridge CV", task, K_FOLD, rivals, TIGHT_NEWTON
 
@@ -135,5 +136,6 @@ ROWS = _numbered(
     *(_lassos_and_logistic_ridges(), _other_losses(), _other_penalties(), _cross_validations()),
 )
 JOBS = {str(number): job for number, job in enumerate(untuned_jobs.JOBS, max(ROWS) + 1)}
-ROWS |= _numbered(max(ROWS) + len(JOBS) + 1, _second_draws())
+ROWS |= _numbered(max(ROWS) + len(JOBS) + 1, _later_draws(5), _later_draws(11))
+JOBS |= {str(number): job for number, job in enumerate(untuned_jobs.LATER_JOBS, max(ROWS) + 1)}
 NAMES = sorted([*map(str, ROWS), *JOBS])

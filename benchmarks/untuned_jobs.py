@@ -34,7 +34,9 @@ def _scripted(
     """`work` is a function in `scripts/everyday.py`, and each peer's setting an argument to it."""
 
     def timed(setting: str) -> Timing:
-        python = sys.executable if setting == "taut" else peer_environment.PYTHON
+        python = (
+            sys.executable if setting == "taut" or work == "dask_array" else peer_environment.PYTHON
+        )
         extras = peer_environment.GLUM if setting == "glum" else ()
         command = [python, SCRIPTS / "everyday.py", work, setting, file()]
         timing = self_timed(command, LIMIT_SECONDS, peer_environment.extras_variables(extras))
@@ -110,5 +112,11 @@ JOBS = (
               "RMSE", SAME_MODEL, *_ENCODERS),
     _command("fit"),
     _command("predict"),
+)
+LATER_JOBS = (
+    _scripted("non-negative ridge, drawn1", "bounded", job_files.drawn1,
+              "RMSE", SAME_MODEL, "Ridge, positive", "SciPy, nnls"),
+    _scripted("ridge on a Dask array of a million rows", "dask_array", job_files.drawn1,
+              "RMSE", SAME_MODEL, "Dask's compute, Ridge"),
 )
 # fmt: on

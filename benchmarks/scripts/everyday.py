@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import nnls
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.kernel_approximation import RBFSampler
@@ -128,6 +129,36 @@ def scan():
         return model.fit(*(taut.scan(file, memory="64MB"), "y") if is_taut else read_table())
 
     return fit, lambda _: rmse(y, model.predict(table))
+
+
+def bounded():
+    X, y = read_arrays()
+    if variant != "nnls":
+        model = Ridge(len(y) * ALPHA, positive=True, tol=1e-4)
+        if is_taut:
+            model = taut.Regressor(alpha=ALPHA, bounds=(0, None), standardize=False)
+        return lambda: model.fit(X, y), lambda _: rmse(y, model.predict(X))
+
+    def on_the_gram_matrix():
+        Z = X - X.mean(axis=0)
+        lower = np.linalg.cholesky(Z.T @ Z + len(y) * ALPHA * np.eye(X.shape[1]))
+        return nnls(lower.T, np.linalg.solve(lower, y @ Z))[0]
+
+    return on_the_gram_matrix, lambda w: np.std(y - X @ w)
+
+
+def dask_array():
+    import dask.array as da
+
+    X, y = read_arrays()
+    rows = np.arange(MILLION) % len(y)
+    lazy = da.from_array(X[rows], (50_000, -1)), da.from_array(y[rows], 50_000)
+    model = taut.Regressor(alpha=ALPHA, standardize=False) if is_taut else Ridge(MILLION * ALPHA)
+
+    def fit():
+        return model.fit(*(lazy if is_taut else da.compute(*lazy)))
+
+    return fit, lambda _: rmse(y, model.predict(X))
 
 
 def predicting(model, X, y, rows):

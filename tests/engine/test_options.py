@@ -377,8 +377,7 @@ def test_sweeps_that_make_headway_are_kept_though_their_goal_is_out_of_reach(mon
     verdicts, minimise = [], GroupSweeps.minimise
 
     def with_no_goal(self, *arguments):
-        *problem, _, share = arguments
-        w, suffice = minimise(self, *problem, -1.0, share)
+        w, suffice = minimise(self, *arguments[:-1], -1.0)
         verdicts.append(suffice)
         return w, suffice
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from taut.arrays import Floats, Integers
+from taut.arrays import Array2D, Floats, Integers
 from taut.losses.loops import Run
 from taut.matrices import dense_kernels, gram_kernel
 from taut.matrices.dense import Dense
@@ -21,7 +21,7 @@ class CompiledDense(Dense):
     def __init__(self, plain: Dense) -> None:
         vars(self).update(vars(plain))
         # A few rows must still be in the cache for their second product.
-        self.has_round_trip = self.shape[1] <= 20_000
+        self.has_round_trip = self.shape[1] <= 10_000
         self.has_own_gram = self.shape[1] < _MANY_COLUMNS
 
     def _suits_blas(self, vectors: int) -> bool:
@@ -64,5 +64,5 @@ class CompiledDense(Dense):
             self._array, rows, columns, shift + self.origin[columns], scale, out
         )
 
-    def _in_single(self, array: Floats) -> Dense:
+    def _in_single(self, array: Array2D) -> Dense:
         return CompiledDense(super()._in_single(array))

@@ -20,7 +20,7 @@ Array: TypeAlias = NDArray[Any]
 # This many columns of several vectors stay in the cache.
 _COLUMNS = 2048
 # And so do this many rows, or this many entries of narrow ones.
-_ROWS, _ENTRIES = 16, 2048
+_ROWS, _ENTRIES, _NARROW = 16, 2048, 512
 
 
 def read_only(X: Array) -> Array:
@@ -78,7 +78,9 @@ def round_trip(
     Unless `totals` is empty, it gains the sums of `weighted_terms`.
     """
     both = _laid_out(w[None], 2, dtype)
-    rows = max(_ENTRIES // len(w) // 32 * 32, 32 if len(w) <= 512 else 8)
+    rows = max(
+        _ENTRIES // len(w) // 32 * 32, 32 if len(w) <= _NARROW else 8 if len(w) <= 4096 else 4
+    )
     total = _round_trip(read_only(X), both, run, eta, np.empty(rows), totals)
     return total, _in_order(both[1:], len(w))
 
@@ -127,13 +129,12 @@ def _matmul(X: Array, W: Array, count: int, out: Floats) -> None:
     for start in range(0, width, _COLUMNS):
         stop = min(start + _COLUMNS, width)
         for i in range(0, length, 4):
-            rows = _four(i, 1, length - 1, width)
+            rows, later = _four(i, 1, length - 1, width), _four(i + 4, 1, length - 1, width)
             for k in range(0, count, 3):
                 a = b = c = lanes.zeros(W, rows)
-                later = (i + 4 + 2 * (k % 2)) * width
                 for j in range(start, stop, step):
-                    prefetch(X, later + j)
-                    prefetch(X, later + width + j)
+                    for row in later:
+                        prefetch(X, row + j)
                     x = lanes.load(X, rows, min(j, width - step), W)
                     u, v, w = lanes.load(W, (0, apart, 2 * apart), k * apart + j, W)
                     a, b, c = lanes.plus(a, u, x), lanes.plus(b, v, x), lanes.plus(c, w, x)
@@ -144,12 +145,16 @@ def _matmul(X: Array, W: Array, count: int, out: Floats) -> None:
 
 @kernel
 def _rmatmul(X: Array, R: Array, out: Array) -> None:
-    """Four registers of columns meet three vectors at a time, while the next rows arrive."""
+    """Four registers of columns meet three vectors at a time, while later entries arrive."""
     (length, width), step, last = X.shape, lanes.count(out), len(R) - 1
-    slots, block = (0, step, 2 * step, 3 * step), max(_ENTRIES // width, _ROWS)
-    for start in range(0, width, _COLUMNS):
+    slots, block = (
+        (0, step, 2 * step, 3 * step),
+        max(_ENTRIES // width, _ROWS if last > 2 or width <= _NARROW else 8),
+    )
+    ahead = block * width if width <= _NARROW else 8 * step
+    for start in range(0, width, 4 * _COLUMNS):
         for first in range(0, length, block):
-            for j in range(start, min(start + _COLUMNS, width), 4 * step):
+            for j in range(start, min(start + 4 * _COLUMNS, width), 4 * step):
                 columns = _four(j, step, width - step, 1)
                 for k in range(0, last + 1, 3):
                     u, v, w = R[k], R[min(k + 1, last)], R[min(k + 2, last)]
@@ -157,7 +162,7 @@ def _rmatmul(X: Array, R: Array, out: Array) -> None:
                     for i in range(np.uint64(first), np.uint64(min(first + block, length))):
                         at = np.intp(i) * width
                         if k == 0:
-                            _fetch(X, at + block * width + j, out)
+                            _fetch(X, at + j + ahead, out)
                         x = lanes.load(X, columns, at, out)
                         a, b = lanes.plus(a, u[i], x), lanes.plus(b, v[i], x)
                         c = lanes.plus(c, w[i], x)

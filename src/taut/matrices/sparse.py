@@ -99,9 +99,8 @@ class Sparse(Matrix):
 
     def _entries(self, rows: slice) -> tuple[Floats, vectors.Places, vectors.Places]:
         """A block's values, with the row and the column of each."""
-        first, stop, _ = rows.indices(self.shape[0])
-        span = slice(self._csr.indptr[first], self._csr.indptr[stop])
-        own_rows = vectors.Places(self._entry_rows[span], first, stop - first)
+        first, edges, span = _span_of(self._csr, rows)
+        own_rows = vectors.Places(self._entry_rows[span], first, len(edges) - 1)
         columns = vectors.Places(self.by_row.positions[span], 0, self.shape[1])
         return self.by_row.values[span], own_rows, columns
 
@@ -135,13 +134,18 @@ def _rows_of(csr: Array2D, rows: Selection) -> Array2D:
         return csr
     if not isinstance(rows, slice):
         return csr[rows]
-    start, stop, _ = rows.indices(csr.shape[0])
-    edges = csr.indptr[start : stop + 1]
-    span = slice(edges[0], edges[-1])
-    piece = sparse.csr_array((stop - start, csr.shape[1]))
+    _, edges, span = _span_of(csr, rows)
+    piece = sparse.csr_array((len(edges) - 1, csr.shape[1]))
     piece.data, piece.indices, piece.indptr = csr.data[span], csr.indices[span], edges - edges[0]
     piece.has_canonical_format = True
     return piece
+
+
+def _span_of(csr: Array2D, rows: slice) -> tuple[int, Integers, slice]:
+    """The first of some rows, where each one's entries start, and all of those entries."""
+    first, stop, _ = rows.indices(csr.shape[0])
+    edges = csr.indptr[first : stop + 1]
+    return first, edges, slice(edges[0], edges[-1])
 
 
 def _is_all(some: Selection, length: int) -> bool:

@@ -10,7 +10,7 @@ from scipy import sparse
 from taut import parallel
 from taut.arrays import Array2D, Floats, Selection
 from taut.compiled import plain
-from taut.matrices import kernels
+from taut.matrices import kernels, layout_kernels
 from taut.matrices.base import cut
 from taut.matrices.kernels import Vectors
 from taut.matrices.lanes import LANES
@@ -63,12 +63,14 @@ def by_column(csr: Array2D) -> Array2D:
     rows, width = compressed(csr), csr.shape[1]
     spans = cut(len(rows.slots), parallel.count())
     counts = np.zeros((len(spans), width), np.intp)
-    parallel.each(lambda i: kernels.count(some(rows, spans[i]), counts[i]), range(len(spans)))
+    parallel.each(
+        lambda i: layout_kernels.count(some(rows, spans[i]), counts[i]), range(len(spans))
+    )
     edges = np.append(0, counts.sum(axis=0).cumsum())
     ends = edges[:-1] + counts.cumsum(axis=0) - counts
     into = rows._replace(positions=np.empty(edges[-1], np.uint32), values=np.empty(edges[-1]))
     parallel.each(
-        lambda i: kernels.transpose(some(rows, spans[i]), spans[i].start, ends[i], into),
+        lambda i: layout_kernels.transpose(some(rows, spans[i]), spans[i].start, ends[i], into),
         range(len(spans)),
     )
     edges = edges.astype(np.int32) if edges[-1] < 2**31 else edges
@@ -88,7 +90,7 @@ class Windows:
         if key not in self._found:
             starts, stops = edges = np.empty((2, len(self.whole.slots)), np.intp)
             for position, edge in zip(key, edges, strict=True):
-                kernels.seek(self.whole, position, edge)
+                layout_kernels.seek(self.whole, position, edge)
             self._found[key] = self.whole._replace(starts=starts, stops=stops, first=span.start)
         return self._found[key]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from taut import parallel
 from taut.arrays import EVERY, Floats, Integers
-from taut.matrices import kernels, products, sparse_grams, vectors
+from taut.matrices import kernels, layout_kernels, products, sparse_grams, vectors
 from taut.matrices.base import cut
 from taut.objectives.rows import RowObjective
 
@@ -30,9 +30,11 @@ class ByRow(RowObjective):
 
         def fill(rows: slice) -> None:
             if earlier:
-                kernels.append(vectors.some(earlier._rows, rows), vectors.some(self._rows, rows))
+                layout_kernels.append(
+                    vectors.some(earlier._rows, rows), vectors.some(self._rows, rows)
+                )
             if new.nnz:
-                kernels.transpose(windows[rows], known, self._rows.stops, self._rows)
+                layout_kernels.transpose(windows[rows], known, self._rows.stops, self._rows)
 
         parallel.each(fill, self._shares)
 

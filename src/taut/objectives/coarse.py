@@ -60,7 +60,7 @@ class CoarseRows:
         size = np.sqrt(effects @ effects) or 1.0
         np.divide(effects, size, out=self._direction[:width])
 
-        def sums(rows: slice) -> tuple[Floats]:
+        def sums(rows: slice) -> tuple[NDArray[Any]]:
             out = np.zeros(self._rows.shape[1], np.float32)
             _product(self._rows[rows], self._weights[rows], self._direction, out)
             return (out,)
@@ -82,7 +82,7 @@ def _round(
         # Sizes are in the order of their bits, and whole numbers' largest is found in registers.
         for j in range(len(bits)):
             top = max(top, np.int32(bits[j] & 0x7FFFFFFF))
-        units[i] = max(np.int32(top).view(np.float32), 1e-10) / 32000
+        units[i] = np.maximum(np.int32(top).view(np.float32), 1e-10) / 32000
         per_unit = np.float32(1 / units[i])
         for j in range(len(scratch)):
             target[j] = np.int32(np.rint(scratch[j] * per_unit))

@@ -19,7 +19,7 @@ class Quadratic:
 
     def __init__(self, gram: Array2D, slope: Floats, at_zero: Floats, scaling: Scaling) -> None:
         self.gram, self.slope, self._at_zero, self.scaling = gram, slope, at_zero, scaling
-        self.start = np.zeros(slope.shape)
+        self.start: Floats = np.zeros(slope.shape)
         self.start[:, 0] = -slope[:, 0]
         self.null_value = max(float((at_zero - slope[:, 0] ** 2 / 2).sum()), 0.0)
 

@@ -224,9 +224,10 @@ class Job:
     def _smooth(self, objective: Objective, penalty: ElasticNet) -> PathSolver:
         newton = NewtonPath(objective, penalty, self.memory)
         is_even = penalty.is_plain and self.per_column.factors is None
-        make = self._proposer(objective, newton.factored) if is_even else None
-        makers = [make] if make else []
-        if is_even and (steps := self._steps_without_a_factor(objective, newton.factored)):
+        if not is_even:
+            return newton
+        makers = [make] if (make := self._proposer(objective, newton.factored)) else []
+        if steps := self._steps_without_a_factor(objective, newton.factored):
             assert isinstance(objective, RowObjective)
             makers.insert(0, partial(SideBySide, objective, penalty, self.limits, steps))
         return DirectPath(makers, newton, penalty) if makers else newton

@@ -23,47 +23,44 @@ _MEMORY = 5
 _HEADWAY = 0.1
 
 
-class Coarse:
-    """Columns as 16-bit multiples of their `units`. A sweep waits on memory, not on digits."""
+class GroupSweeps:
+    """On 16-bit multiples of each column's unit. A sweep waits on memory, not on digits."""
 
     def __init__(self, weights: Floats) -> None:
         self._has_weight = weights > 0
-        self.pool, self.units = aligned(0, len(weights), np.int16), np.empty(0)
+        self._pool, self._units = aligned(0, len(weights), np.int16), np.empty(0)
+        self._weights: NDArray[Any] = np.empty(0)
+        # For each column: its row of its group's Hessian, and that Hessian's largest eigenvalue.
+        self._blocks = np.zeros((0, LARGEST_GROUP + 1))
+        self._alpha = np.inf
 
-    def extend(self, columns: NDArray[Any]) -> None:
-        """`columns` begin with those that it has."""
-        known, length = len(self.units), len(self._has_weight)
-        self.pool = with_room(self.pool, known, len(columns), 4 * len(columns))
+    def widen(self, columns: NDArray[Any], scale: Floats) -> None:
+        """`columns` begin with those that it has. The objective sees them times `scale`."""
+        known, length = len(self._units), len(self._has_weight)
+        self._scale, self._dtype = scale, columns.dtype
+        self._pool = with_room(self._pool, known, len(columns), 4 * len(columns))
         for some in in_cache(columns[known:]) if known < len(columns) else ():
             new = columns[known:, :length][some] * self._has_weight
             units = np.abs(new).max(axis=1) / 32000 + 1e-30
-            self.pool[known:, :length][some] = np.rint(new / units[:, None])
-            self.units = np.append(self.units, units)
+            self._pool[known:, :length][some] = np.rint(new / units[:, None])
+            self._units = np.append(self._units, units)
 
-
-class GroupSweeps:
-    """The rows' curvatures are `weights`."""
-
-    def __init__(self, weights: Floats, dtype: Any) -> None:
-        self._weights = weights.astype(dtype)
-        # For each column: its row of its group's Hessian, and that Hessian's largest eigenvalue.
-        self._blocks = np.zeros((0, LARGEST_GROUP + 1))
+    def weigh(self, curvatures: Floats) -> None:
+        weights = curvatures.astype(self._dtype)
+        if not np.array_equal(weights, self._weights):
+            self._weights, self._blocks = weights, self._blocks[:0]
 
     def minimise(
-        self,
-        columns: Coarse,
-        scale: Floats,
-        x: Floats,
-        slope: Floats,
-        penalty: GroupLasso,
-        goal: float,
-        share: float,
+        self, x: Floats, slope: Floats, penalty: GroupLasso, goal: float
     ) -> tuple[Floats, bool]:
         """From `x`, where the gradient is `slope`. Says whether sweeps are making headway.
 
-        They stop when one removes no more than `goal`, nor than this `share` of what the first did.
+        They stop when one removes no more than `goal`. Where columns share a factor, a sweep
+        removes far less than the error that is left, and so meets any goal at once. So at an alpha
+        that needs another step, they go on until one removes a `share` of what the first did.
         """
-        pool, units = columns.pool, columns.units
+        pool, units, scale = self._pool, self._units, self._scale
+        share, self._alpha = 0.3 if penalty.alpha == self._alpha else 1.0, float(penalty.alpha)
         self._blocks = np.vstack(
             [self._blocks, np.zeros((len(scale) - len(self._blocks), LARGEST_GROUP + 1))]
         )

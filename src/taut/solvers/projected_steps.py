@@ -21,7 +21,7 @@ from taut.solvers.smooth_steps import conjugate_gradients
 
 if TYPE_CHECKING:
     from taut.matrices.extract import Extract
-    from taut.solvers.group_sweeps import Coarse, GroupSweeps
+    from taut.solvers.group_sweeps import GroupSweeps
 
 LARGEST_BLOCK = 3000
 # Up to this many coordinates, a factorisation costs less than the Python around a few products.
@@ -36,12 +36,10 @@ class ProjectedStep:
 
     def __init__(self, objective: Objective, source: RowObjective | None = None) -> None:
         """`source` is the same objective, on a matrix that is better for Gram blocks."""
-        self._sweeps_suffice, self._swept_alpha = True, np.inf
         self._square: Floats | None = None
         self._growing, self._length, self._is_hard = GrowingSquare(), 1.0, False
         self._order = 0
         self._sweeps: GroupSweeps | None = None
-        self._coarse: Coarse | None = None
         self._row_weights: Floats | None = None
         self.widen(objective, source)
 
@@ -55,7 +53,14 @@ class ProjectedStep:
         known = 0 if self._square is None else self._order
         # Sweeps read every row, and a square of few columns is far smaller than that.
         is_wide = extract and objective.start.size > max(_ALWAYS_FACTORED, extract.shape[0] / 20)
-        self._extract = extract if is_wide else None
+        if extract and is_wide and not self._is_hard:
+            from taut.solvers.group_sweeps import GroupSweeps
+
+            assert isinstance(objective, RowObjective)
+            self._sweeps = self._sweeps or GroupSweeps(objective.data.weights)
+            self._sweeps.widen(
+                extract.columns.whole.dense[: objective.start.size], objective.scaling.scale
+            )
         self._objective, self._source = objective, source or objective
         self._is_shared = objective.quadratic or len(objective.start) == 1
         self._order = objective.start[: 1 if self._is_shared else None].size
@@ -70,7 +75,7 @@ class ProjectedStep:
 
     @property
     def _is_written(self) -> bool:
-        if self._order > LARGEST_BLOCK or (self._extract and self._sweeps_suffice):
+        if self._order > LARGEST_BLOCK or self._sweeps:
             return False
         return self._is_cheap or self._is_hard
 
@@ -85,8 +90,10 @@ class ProjectedStep:
         if self._square is not None and self._objective.quadratic:
             return
         self._hessian = self._objective.hessian(at)
+        if self._sweeps:
+            assert isinstance(self._hessian, DataHessian)
+            self._sweeps.weigh(self._hessian.per_row.diagonal[0])
         if not self._is_written:
-            self._sweeps = self._sweeps if self._objective.quadratic else None
             return
         if isinstance(self._source, RowObjective) and self._is_shared:
             self._row_weights = self._source.hessian(at).per_row.diagonal[0]
@@ -122,11 +129,12 @@ class ProjectedStep:
         x = penalty.feasible(w)
         slope = gradient if np.array_equal(x, w) else gradient + self._times(x - w)
         goal, least = reduction * error(x, slope), np.inf
-        if self._extract and self._sweeps_suffice:
-            swept, self._sweeps_suffice = self._swept(x, slope, penalty, goal)
-            if self._sweeps_suffice:
+        if self._sweeps:
+            assert isinstance(penalty, GroupLasso)
+            swept, suffices = self._sweeps.minimise(x, slope, penalty, goal)
+            if suffices:
                 return swept
-            self._is_hard = True
+            self._sweeps, self._is_hard = None, True
             x, slope = swept, slope + self._times(swept - x)
         for _ in range(_TURNS):
             x, slope = self._proximal_step(x, slope, penalty, curvature)
@@ -142,27 +150,6 @@ class ProjectedStep:
                 break
             least = reached
         return x
-
-    def _swept(
-        self, x: Floats, slope: Floats, penalty: ElasticNet, goal: float
-    ) -> tuple[Floats, bool]:
-        from taut.solvers.group_sweeps import Coarse, GroupSweeps
-
-        assert isinstance(penalty, GroupLasso)
-        assert isinstance(self._hessian, DataHessian)
-        assert self._extract is not None
-        pool = self._extract.columns.whole.dense
-        assert isinstance(self._objective, RowObjective)
-        self._coarse = self._coarse or Coarse(self._objective.data.weights)
-        self._coarse.extend(pool[: self._order])
-        self._sweeps = self._sweeps or GroupSweeps(self._hessian.per_row.diagonal[0], pool.dtype)
-        # Where columns share a factor, a sweep removes far less than the error that is left, and so
-        # meets any goal at once. An alpha that needs another step gets a cut that sweeps can see.
-        share = 0.3 if penalty.alpha == self._swept_alpha else 1.0
-        self._swept_alpha = float(penalty.alpha)
-        return self._sweeps.minimise(
-            self._coarse, self._objective.scaling.scale, x, slope, penalty, goal, share
-        )
 
     def _proximal_step(
         self, x: Floats, slope: Floats, penalty: ElasticNet, curvature: Floats

@@ -37,7 +37,8 @@ class SmallNewton:
         """A lone model is taken to rounding error, which it would need next."""
         W, l2 = self._w[None].repeat(len(alphas), 0), alphas[:, None, None] * self._factors
         goal = (1e-18 if len(alphas) == 1 else 1e-9) * self._null_value
-        least, move = np.inf, 0 * W
+        least: Floats = np.full(len(W), np.inf)
+        move = np.zeros(W.shape)
         for _ in range(self._steps):
             self._tally.passes.append(1.0)
             eta, pull = W @ self._Z.T + self._offset, l2 * W

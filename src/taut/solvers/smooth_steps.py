@@ -109,6 +109,7 @@ class ConjugateGradientStep:
     name = "conjugate gradients"
     refresh_cost = 0.0
     _hessian: Hessian
+    _times: Callable[[Floats], Floats]
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
