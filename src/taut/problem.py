@@ -187,7 +187,7 @@ class Problem:
 def _eagerness(settings: Settings, loss: losses.Loss, shape: tuple[int, ...]) -> float:
     """L1 and large problems load Numba anyway. Squared loss makes few passes, and searches many."""
     if any(settings.mixings) or min(shape) > 500:
-        return 4.0
+        return 8.0
     return 0.125 if loss.quadratic else 4.0 if settings.needs_choosing else 1.0
 
 

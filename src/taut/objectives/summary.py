@@ -77,7 +77,7 @@ def _sums(data: Data, keep_sparse: bool, is_shard: bool) -> tuple[Array2D, Float
         return _sparse_sums(data)
     if matrix.has_own_gram and len(data.targets) <= 20:
         whole, size = data.gram(data.weights, data.targets, np.float64), matrix.shape[1] + 1
-        return whole[:size, :size].copy(), whole[size:, :size], whole.diagonal()[size:].copy()
+        return whole[:size, :size], whole[size:, :size], whole.diagonal()[size:].copy()
 
     def sums(rows: Selection) -> tuple[Array2D, ...]:
         piece, weights = data.matrix.read(rows, EVERY), data.weights[rows]

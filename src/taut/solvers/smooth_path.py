@@ -9,7 +9,7 @@ from taut.objectives.base import Objective
 from taut.objectives.rows import RowObjective
 from taut.objectives.thinning import thinned
 from taut.penalties import ElasticNet
-from taut.solvers.base import Limits, Solutions
+from taut.solvers.base import Limits, Solutions, joined
 from taut.solvers.certificate import is_certified
 from taut.solvers.newton import Newton
 from taut.solvers.projected_steps import ProjectedStep
@@ -65,6 +65,13 @@ class NewtonPath:
         return Newton(objective, CholeskyStep(objective, self._thin))
 
     def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
+        # Small models are scored and stored far sooner together.
+        at_once = 10 if self.objective.start.size <= 10_000 else 1
+        for start in range(0, len(alphas), at_once):
+            models = list(self._each(alphas[start : start + at_once], limits))
+            yield joined(models) if len(models) > 1 else models[0]
+
+    def _each(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
         for alpha in alphas:
             self._newton = self._newton or self._begun()
             guess = self._trail.start_for(self._penalty.at(alpha), self._newton.stepper)
