@@ -76,7 +76,7 @@ class ElasticNet:
         if self.l1_ratio > 0:
             value += self.l1_ratio * (np.abs(w) @ self.factors).sum(axis=-1)
         if self.l1_ratio < 1:
-            value += (1 - self.l1_ratio) / 2 * ((w * w) @ self.factors).sum(axis=-1)
+            value += (1 - self.l1_ratio) / 2 * np.einsum("...kp,...kp,p->...", w, w, self.factors)
         return np.asarray(self.alpha * value)
 
     def feasible(self, w: Floats) -> Floats:

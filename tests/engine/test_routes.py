@@ -23,6 +23,7 @@ from taut.solvers.newton import Newton
 from taut.solvers.rotated import RotatedProposer
 from taut.solvers.side_by_side import SideBySide
 from taut.solvers.small_newton import SmallNewton
+from taut.solvers.sparse_steps import DiagonalStep, GramStep
 
 STORES = {"dense": np.asarray, "sparse": sparse.csr_array}
 
@@ -160,6 +161,20 @@ def test_a_large_ridge_is_factorised_unless_a_few_products_do(is_hard, alpha, to
     excess = error @ hessian @ error / y.var()
     assert excess <= (model.result_.gap if "conjugate" in solver else 1e-18)
     assert model.result_.gap <= 1e-6
+
+
+@pytest.mark.parametrize("are_alike", [False, True])
+def test_long_sparse_columns_take_diagonal_steps_unless_they_are_alike(are_alike, monkeypatch):
+    random = np.random.default_rng(0)
+    X = sparse.random_array((12_000, 60), density=0.005, rng=0, format="csr")
+    if are_alike:
+        X = sparse.hstack([X, X.multiply(random.uniform(0.9, 1.1, X.shape))], format="csr")
+    y = random.logistic(X @ random.normal(0, 4, X.shape[1])) > 0
+    steps = [spy(monkeypatch, kind, "step") for kind in (DiagonalStep, GramStep)]
+    path = path_of("logistic", X, y, alphas=np.geomspace(1e-3, 2e-6, 20), standardize=False)
+    assert steps[0]
+    assert bool(steps[1]) == are_alike
+    Reference("logistic", X, y, "lasso", standardize=False).check_path(path, [10, 19])
 
 
 def test_a_released_rotation_is_freed_without_the_garbage_collector():

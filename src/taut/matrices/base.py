@@ -32,8 +32,10 @@ class Matrix(ABC):
     shape: tuple[int, int]
     origin: Floats
     is_sparse = False
-    # Rows are made on demand: reading them costs far more than a product, which takes any rows.
+    # Rows are made on demand: reading them costs far more than a product.
     is_implicit = False
+    # Whether `matmul` takes listed rows as well as a span.
+    takes_any_rows = False
     # Its products have loaded Numba, so the loss between them may as well be compiled.
     is_compiled = False
     # Whether it has the shortcuts `round_trip` and `gram`.

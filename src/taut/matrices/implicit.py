@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Implicit(Matrix):
     """Products use the map's own structure, except on the few columns that have an origin."""
 
-    is_implicit = True
+    is_implicit = takes_any_rows = True
 
     def __init__(self, lazy: Lazy, weights: Floats | None, origin: Floats | None = None) -> None:
         """A shard is given its `origin`."""

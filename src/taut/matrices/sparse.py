@@ -20,7 +20,7 @@ _SHORT = 32
 
 
 class Sparse(Matrix):
-    is_sparse = is_compiled = True
+    is_sparse = is_compiled = takes_any_rows = True
 
     def __init__(self, array: Array2D, weights: Floats | None) -> None:
         self.shape: tuple[int, int] = array.shape
@@ -53,8 +53,8 @@ class Sparse(Matrix):
         rows_to_match = 8 * self.shape[1] * self.shape[0] // max(self.stored, 1)
         return row_blocks(self, threads, max(ROWS_EACH, rows_to_match))
 
-    def matmul(self, W: Floats, rows: slice) -> Floats:
-        if self._has_short_rows and len(W) == 1:
+    def matmul(self, W: Floats, rows: Selection) -> Floats:
+        if self._has_short_rows and len(W) == 1 and isinstance(rows, slice):
             values, own_rows, columns = self._entries(rows)
             return vectors.scatter(values, columns, own_rows, W)
         return vectors.dots(vectors.some(self.by_row, rows), W)
@@ -155,6 +155,7 @@ def _is_all(some: Selection, length: int) -> bool:
 def canonical(array: Array2D) -> Array2D:
     """CSR of floats, with ascending positions that do not repeat."""
     csr = sparse.csr_array(array.astype(np.float64, copy=False))
+    # A new array looks at its entries again. The user's may have changed since it last did.
     if not csr.has_canonical_format:
         csr = csr.copy()
         csr.sum_duplicates()

@@ -176,7 +176,7 @@ class Data:
 
     def predict_rows(self, rows: Selection, columns: Selection, raw: Floats) -> Floats:
         """`predict` for any rows, with `raw` on some `columns` that start with the intercept."""
-        if self.matrix.is_implicit and isinstance(columns, slice):
+        if self.matrix.takes_any_rows and isinstance(columns, slice):
             return self.predict(raw, cast(slice, rows))
         flat = raw.reshape(-1, raw.shape[-1])
         eta = (self.matrix.read(rows, self.in_matrix(columns)) @ flat[:, 1:].T).T + flat[:, :1]

@@ -222,10 +222,17 @@ class DataHessian:
 
         That fails where a sparse column's few rows may curve without bound.
         """
+        if self.has_dear_diagonal:
+            return self.exact_diagonal()
+        return np.outer(self.own.sum(axis=1), self._objective.scaling.spread**2)
+
+    @property
+    def has_dear_diagonal(self) -> bool:
+        return self._objective.data.matrix.is_sparse and not self._objective.loss.is_bounded
+
+    def exact_diagonal(self) -> Floats:
         objective, totals = self._objective, self.own.sum(axis=1)
         data, scaling = objective.data, objective.scaling
-        if objective.loss.is_bounded or not data.matrix.is_sparse:
-            return np.outer(totals, scaling.spread**2)
         sums = np.array([data.moments_under(own)[:2] for own in self.own])
         first, second = (
             objective.joined([totals[:, None], sums[:, i]], totals.shape) for i in (0, 1)

@@ -47,7 +47,7 @@ class Solutions(NamedTuple):
 
     def in_full(self, objective: Objective) -> Floats:
         """The coefficients of every column."""
-        return self.on(np.arange(objective.start.shape[1]))
+        return self.w if self.columns is EVERY else self.on(np.arange(objective.start.shape[1]))
 
     def on(self, columns: Selection) -> Floats:
         """The coefficients on ascending `columns`, which include this batch's own."""

@@ -37,8 +37,7 @@ class SmallNewton:
         """A lone model is taken to rounding error, which it would need next."""
         W, l2 = self._w[None].repeat(len(alphas), 0), alphas[:, None, None] * self._factors
         goal = (1e-18 if len(alphas) == 1 else 1e-9) * self._null_value
-        least: Floats = np.full(len(W), np.inf)
-        move = np.zeros(W.shape)
+        least, move = np.full(len(W), np.inf), np.zeros(W.shape, np.float64)
         for _ in range(self._steps):
             self._tally.passes.append(1.0)
             eta, pull = W @ self._Z.T + self._offset, l2 * W
@@ -53,7 +52,7 @@ class SmallNewton:
                 solved = np.linalg.solve(self._hessians(eta, l2), gradient.reshape(len(W), -1, 1))
             except np.linalg.LinAlgError:
                 break
-            move = solved.reshape(W.shape)
+            move[:] = solved.reshape(W.shape)
             W -= move
             if not np.vdot(gradient, move) > goal:
                 break

@@ -13,6 +13,7 @@ from taut.losses import RowHessian
 from taut.objectives.base import Evaluation, Hessian, Objective
 from taut.objectives.rows import STEP_OVERHEAD, DataHessian, RowObjective
 from taut.penalties import ElasticNet
+from taut.shards.values import is_sharded
 from taut.solvers.base import allowance
 from taut.solvers.class_blocks import MOST_COLUMNS, ClassBlocks
 from taut.solvers.eigen import upper_factor
@@ -114,6 +115,8 @@ class ConjugateGradientStep:
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         self._coarse: CoarseRows | None = None
+        self._diagonal: Floats | None = None
+        self._measured_at: Any = np.inf
         self._blocks: ClassBlocks | None = None
         # Products since the blocks were made. New ones are bought as those add up.
         self._age = np.inf
@@ -126,6 +129,10 @@ class ConjugateGradientStep:
         objective = self._objective
         self._hessian = objective.hessian(at)
         self._times = self._hessian.times
+        # A diagonal is only a guide, so one that takes a pass is kept while eta stays near.
+        is_dear = isinstance(self._hessian, DataHessian) and self._hessian.has_dear_diagonal
+        if not is_dear or is_sharded(at.eta) or not np.abs(at.eta - self._measured_at).max() < 0.3:
+            self._diagonal, self._measured_at = None, at.eta
         if not (isinstance(self._hessian, DataHessian) and isinstance(objective, RowObjective)):
             return
         if not precise:
@@ -153,7 +160,9 @@ class ConjugateGradientStep:
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
         scales: Any = self._blocks
         if scales is None:
-            diagonal = self._hessian.diagonal() + penalty.l2
+            if self._diagonal is None:
+                self._diagonal = self._hessian.diagonal()
+            diagonal = self._diagonal + penalty.l2
             scales = 1 / np.where(diagonal > 0, diagonal, np.inf)
 
         def times(v: Floats) -> Floats:

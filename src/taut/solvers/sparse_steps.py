@@ -92,6 +92,27 @@ class GramStep:
         return np.broadcast_to(values, self._covered.shape)[self._covered]
 
 
+class DiagonalStep:
+    """For long sparse columns that seldom meet, so that the Hessian is nearly its diagonal."""
+
+    name = "diagonal steps"
+
+    def __init__(self, objective: RowObjective) -> None:
+        self._objective, self.refresh_cost = objective, 2 * objective.evaluation_cost
+        self._lengths: Floats | None = None
+
+    def covers(self, subgradient: Floats) -> bool:
+        return self._lengths is not None
+
+    def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
+        diagonal = self._objective.hessian(at).exact_diagonal()
+        self._lengths = 1 / np.where(diagonal > 0, diagonal + penalty.l2, np.inf)
+
+    def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
+        assert self._lengths is not None
+        return penalty.stepped(w, gradient, self._lengths)
+
+
 class CoordinateStep:
     """Sweeps in the units of the stored columns; the intercept absorbs their means.
 

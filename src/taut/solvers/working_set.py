@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from taut.arrays import Floats, Integers
+from taut.matrices.extract import Extract
 from taut.matrices.sparse import NARROW, Sparse
 from taut.objectives.base import Evaluation, Objective
 from taut.objectives.by_row import ByRow
@@ -20,7 +21,7 @@ from taut.solvers.growing_square import GrowingSquare
 from taut.solvers.newton import Newton
 from taut.solvers.projected_steps import ProjectedStep
 from taut.solvers.screening import Check, RareColumns, from_few_products
-from taut.solvers.sparse_steps import LARGEST_GRAM, CoordinateStep, GramStep
+from taut.solvers.sparse_steps import LARGEST_GRAM, CoordinateStep, DiagonalStep, GramStep
 from taut.solvers.store import Store
 from taut.solvers.trail import Trail
 
@@ -49,7 +50,7 @@ class WorkingSet:
         self._trail = Trail(float(penalty.alpha), w[:, self.columns], length=12)
         self._store, self._part = Store(whole, None), whole
         self._newton: Newton | None = None
-        self._most_sweeps = 0
+        self._most_sweeps, self._may_be_diagonal = 0, not whole.quadratic and len(w) == 1
         self._chords = Chords(whole) if not exact and Chords.suit(whole, penalty) else None
         self._by_row: ByRow | None = None
         self._rare: RareColumns | None = None
@@ -135,6 +136,8 @@ class WorkingSet:
                 # Squared loss's extrapolated gradient is exact, so one step can go all the way.
                 stepper.sweeps, reduction = 0, 1e-4 if self._whole.quadratic else reduction
                 left = left._replace(max_iter=min(max(_TRIAL_STEPS, steps), left.max_iter))
+            elif isinstance(stepper, DiagonalStep):
+                left = left._replace(max_iter=min(2 * _TRIAL_STEPS, left.max_iter))
             start = self._trail.start_for(penalty, stepper, reduction)
             last, taken = self._newton.solve(penalty, start, left)
             self._trail.add(alpha, last.at.w, last.at.gradient)
@@ -143,6 +146,7 @@ class WorkingSet:
             steps += taken
             if taken < left.max_iter or steps >= limits.max_iter or last.certificate.shortfall <= 1:
                 return last.at.w, steps
+            self._may_be_diagonal = False
             self._choose_method()
 
     def check(self, W: Floats, penalty: ElasticNet) -> Check:
@@ -219,6 +223,9 @@ class WorkingSet:
             stepper.widen(part, source, extract if self._can_sweep else None)
             self._newton = Newton(part, stepper)
             return
+        if self._may_be_diagonal and extract and _seldom_meet(extract):
+            self._newton = Newton(part, DiagonalStep(part))
+            return
         if extract is not None:
             # One output's Gram block is extended, not rebuilt, and so serves many alphas.
             expected = 1000 * part.evaluation_cost
@@ -289,6 +296,12 @@ class SummedWorkingSet:
         return self._square.extended(
             known, len(columns), lambda start, stop: self._whole.rows(columns[:stop], start)
         )
+
+
+def _seldom_meet(extract: Extract) -> bool:
+    """If unrelated, their correlations' eigenvalues are within `2 sqrt(columns / rows)` of one."""
+    rows, columns = extract.shape
+    return extract.stored < 0.02 * rows * columns and rows > 50 * columns
 
 
 def _first_columns(penalty: ElasticNet, w: Floats) -> Integers:

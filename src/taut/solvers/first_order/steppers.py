@@ -107,7 +107,7 @@ class Averaged(_Table):
         self._tables = [self._table]
         if can_share and len(self._alphas) == 1 and rows.objective.data.matrix.stored > _TO_SHARE:
             self._tables.append(rows.table(len(self._table) - SHARED, self._table.dtype))
-            self._tables[1][:] = self._table
+            self._publish()
 
     def epoch(self, order: Order, lanes: Integers) -> Floats:
         if "owed" in self._starts and self.seen:
@@ -163,8 +163,10 @@ class Averaged(_Table):
         self._publish()
 
     def _publish(self) -> None:
-        for twin in self._tables[1:]:
-            twin[:] = self._table
+        def copy(span: slice) -> None:
+            self._tables[1][:, span] = self._table[:, span]
+
+        parallel.each(copy, cut(self._table.shape[1], 2) * len(self._tables[1:]))
 
     def _pace(self, seen: float) -> Floats:
         return np.minimum(1 / np.sqrt(1 + seen / self._patience), self._plan.top_pace)
