@@ -173,7 +173,7 @@ def test_long_sparse_columns_take_diagonal_steps_unless_they_are_alike(are_alike
     steps = [spy(monkeypatch, kind, "step") for kind in (DiagonalStep, GramStep)]
     path = path_of("logistic", X, y, alphas=np.geomspace(1e-3, 2e-6, 20), standardize=False)
     assert steps[0]
-    assert bool(steps[1]) == are_alike
+    assert (len(steps[1]) > len(steps[0])) == are_alike
     Reference("logistic", X, y, "lasso", standardize=False).check_path(path, [10, 19])
 
 
