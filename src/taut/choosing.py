@@ -8,6 +8,7 @@ import numpy as np
 
 from taut.arrays import EVERY, Floats
 from taut.evidence import Maximum, maximised
+from taut.methods import SGD
 from taut.objectives.quadratic import Quadratic
 from taut.problem import Problem
 from taut.selection import grid, search
@@ -95,7 +96,7 @@ def given_alphas(settings: Settings) -> Floats | None:
 def job_for(
     problem: Problem, settings: Settings, mixing: float, many_alphas: bool, fits: int = 1
 ) -> Job:
-    limits = Limits(settings.tol, settings.most_steps)
+    limits = Limits(_tolerance(problem, settings, mixing), settings.most_steps)
     return Job(
         problem.data,
         problem.loss,
@@ -110,6 +111,24 @@ def job_for(
         scoring=settings.scoring,
         relax=settings.relax,
     )
+
+
+def _tolerance(problem: Problem, settings: Settings, mixing: float) -> float:
+    """Targets share one gap, in which one in large units would hide the others' errors."""
+    data, loss = problem.data, problem.loss
+    # `EachOutput` gives these a gap each, and SGD does not stop by one.
+    are_apart = loss.quadratic and mixing and problem.per_column.groups is None
+    is_spared = isinstance(settings.method, SGD) if settings.method else are_apart
+    if len(data.targets) == 1 or loss.exclusive or is_spared:
+        return settings.tol
+    sizes = data.target_sizes(centred=settings.fit_intercept)
+    # What is left of a constant target is rounding error.
+    sizes = sizes[sizes > 1e-14 * np.abs(data.typical_targets[0]).max(axis=1)]
+    if not len(sizes) or 3 * sizes.min() >= sizes.max():
+        return settings.tol
+    tol = settings.tol * float(3 * sizes.min() / sizes.max()) ** 2
+    # A gap has no digits left below this, but a gradient has.
+    return tol if tol > 1e-12 else 0.0
 
 
 def _lone_solver(problem: Problem, job: Job, watched: Split | None) -> PathSolver:

@@ -1,6 +1,7 @@
 """How the innermost loops are compiled.
 
 Numba checks only a kernel's own file for changes, so kernels that call each other share a file.
+After editing what they borrow (`lanes`, `series`, this file), delete the `__pycache__` folders.
 """
 
 import logging

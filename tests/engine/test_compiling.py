@@ -84,3 +84,12 @@ def test_another_type_layout_or_flag_compiles_nothing():
     assert varied == plain
     # Dense and sparse rows, at most.
     assert max(plain.values()) <= 2
+
+
+def test_a_cache_for_any_machine_does_not_take_this_one_s_registers():
+    script = "from taut.matrices import lanes; print(lanes.BYTES)"
+    environment = {name: value for name, value in os.environ.items() if "NUMBA" not in name}
+    environment["NUMBA_CPU_NAME"] = "generic"
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment).split() == [
+        b"16"
+    ]

@@ -1,5 +1,6 @@
 """Every way to an answer, shown to be taken and checked against the reference."""
 
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -502,3 +503,49 @@ def test_a_large_fit_without_a_penalty_has_the_least_norm(twin, monkeypatch):
     large = estimator("logistic", penalty="none").fit(X, y)
     assert rough
     assert_allclose(large.coef_, small.coef_, rtol=1e-10)
+
+
+@pytest.mark.parametrize("ratio", [1e3, 1e8])
+@pytest.mark.parametrize(
+    ("shape", "store", "options"),
+    [
+        ((2000, 600), "dense", {}),
+        ((600, 2000), "dense", {}),
+        ((3000, 2500), "sparse", {}),
+        ((600, 260), "dense", {"loss": "huber"}),
+        ((400, 30), "dense", {"loss": "huber", "penalty": "lasso"}),
+    ],
+)
+def test_a_target_in_small_units_is_fitted_as_it_would_be_alone(shape, store, options, ratio):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape) + rng.normal(size=(shape[0], 1))
+    if store == "sparse":
+        X = sparse.csr_array(X * (rng.random(shape) < 0.02) * rng.random((shape[0], 1)) ** 2)
+    large, small = X @ np.ones(shape[1]), X @ rng.normal(size=shape[1])
+    large, small = (y / y.std() + 0.01 * rng.normal(size=len(y)) for y in (large, small))
+    both = taut.Regressor(alpha=1e-2, **options).fit(X, np.c_[ratio * large, small])
+    alone = taut.Regressor(alpha=1e-2, tol=1e-8, **options).fit(X, small)
+    assert np.std(both.predict(X)[:, 1] - alone.predict(X)) < 2e-3
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_many_alphas_on_few_columns_are_not_all_held_for_each_row():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(4000, 2)), rng.integers(2, size=4000)
+    peak = peak_bytes(lambda: taut.path(X, y, loss="logistic", penalty="ridge", alphas=2000))
+    assert peak < 8 * 4000 * 2000
+
+
+def test_folds_of_many_targets_do_not_keep_every_model():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(60, 2900)), rng.normal(size=(60, 20))
+    model = taut.Regressor(alpha=np.geomspace(100, 1, 60), cv=10, n_jobs=1)
+    assert peak_bytes(lambda: model.fit(X, Y)) < 8 * 2900 * 20 * 60 * 10 / 2

@@ -13,7 +13,9 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-_FEATURES = numba.config.CPU_FEATURES or get_host_cpu_features()
+# A cache that serves any machine is made with no features, and must not depend on this one's.
+_CHOSEN = numba.config.CPU_FEATURES
+_FEATURES = get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 # The doubles in a cache line, and where each of its registers starts.
 LANES = 8

@@ -66,6 +66,14 @@ class Data:
         (sums,) = summed(_weighted_sums, self.targets, self.weights)
         return sums[1:, None] / sums[0], np.ones(1)
 
+    def target_sizes(self, centred: bool) -> Floats:
+        """Each output's mean square over its mean size, which is 1 for any class's indicator."""
+        targets, weights = self.typical_targets
+        squares, sizes = summed(
+            _deviations, self.targets, self.weights, centred * targets @ weights
+        )
+        return np.asarray(squares / np.where(sizes > 0, sizes, np.inf))
+
     @once
     def moments(self) -> Floats:
         return self.moments_under(self.weights)
@@ -210,6 +218,11 @@ def _part(matrix: Matrix, targets: Floats, weights: Floats, offset: Floats | Non
 def _weighted_sums(targets: Floats, weights: Floats) -> tuple[Floats]:
     """In one call, so that targets that are all 1 sum to exactly the weight."""
     return (np.vstack([weights, weights * targets]).sum(axis=1),)
+
+
+def _deviations(targets: Floats, weights: Floats, centres: Floats) -> tuple[Floats, Floats]:
+    sizes = np.abs(targets - centres[:, None]) * (weights > 0)
+    return sizes**2 @ weights, sizes @ weights
 
 
 def _moments(data: Data, weights: Floats) -> list[Any]:

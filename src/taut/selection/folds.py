@@ -82,7 +82,8 @@ class Fold:
             self.scores.extend(score(columns, np.concatenate(raw)).reshape(W.shape[:2]))
             self.training_losses.extend(batch.loss)
             self.short.extend(batch.gap[~batch.converged] / (self.null_value or 1.0))
-            if raw.shape[-1] <= max(len(self.sample), 3000) and not job.relearns:
+            is_small = raw.shape[-1] <= len(self.sample) or raw[0].size <= 3000
+            if is_small and not job.relearns:
                 # Only one alpha's are ever wanted, and its model takes little room.
                 self.etas.extend(partial(predicted, data, self.sample, columns, one) for one in raw)
             else:

@@ -1,5 +1,7 @@
 """Huber's threshold, from the residuals of a fit that is itself robust."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from taut.arrays import Floats
@@ -19,10 +21,15 @@ _DEVIATIONS_PER_MEDIAN = 1.482602218505602
 
 
 def huber_thresholds(data: Data, scaling: Scaling) -> Floats:
-    """Fit and measure by turns until the scale settles. `scaling` must standardise."""
+    """Each output's is what it would have alone. `scaling` must standardise."""
+    outputs = (replace(data, targets=data.targets[k : k + 1]) for k in range(len(data.targets)))
+    return np.concatenate([_threshold(one, scaling) for one in outputs])
+
+
+def _threshold(data: Data, scaling: Scaling) -> Floats:
+    """Fit and measure by turns until the scale settles."""
     ridge = ElasticNet(1.0, 0.0, np.append(0.0, np.ones(len(scaling.scale) - 1)))
-    plain = data.targets if data.offset is None else data.targets - data.offset
-    thresholds, w = _from_residuals(plain, data.weights, floor=np.zeros(1)), None
+    thresholds, w = _from_residuals(data.targets, data.weights, floor=np.zeros(1)), None
     floor = 1e-6 * thresholds
     columns = int(np.count_nonzero(scaling.scale[1:]))
     rows = _distinct_rows(data, scaling, float(thresholds[0]), enough=3 * columns + 1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from taut.arrays import EVERY, Floats
+from taut.matrices.base import cut
 from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.base import Limits
@@ -34,6 +35,10 @@ class SmallNewton:
         self._null_value, self._steps = objective.null_value, min(limits.max_iter, _MOST_STEPS)
 
     def propose(self, alphas: Floats) -> Floats:
+        held = len(alphas) * (self._y.size * len(self._y) + self._w.size**2)
+        return np.concatenate([self._solve(alphas[some]) for some in cut(len(alphas), held >> 18)])
+
+    def _solve(self, alphas: Floats) -> Floats:
         """A lone model is taken to rounding error, which it would need next."""
         W, l2 = self._w[None].repeat(len(alphas), 0), alphas[:, None, None] * self._factors
         goal = (1e-18 if len(alphas) == 1 else 1e-9) * self._null_value
