@@ -1,7 +1,7 @@
 """How the innermost loops are compiled.
 
-Numba checks only a kernel's own file for changes, so kernels that call each other share a file.
-After editing what they borrow (`lanes`, `series`, this file), delete the `__pycache__` folders.
+Numba checks only a kernel's own file for changes, so its name in the cache also stands for the
+modules that the file imports.
 """
 
 import logging
@@ -9,10 +9,12 @@ import os
 import stat
 import sys
 import tempfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NewType, TypeVar, cast
 
 import numba
@@ -66,6 +68,7 @@ def _for_c(function: Callable[..., Any], signature: str) -> Callback:
 
 def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
     """Numba tries the install and the home folder, and in a container neither may be writable."""
+    function.__qualname__ += _digest_of_imports(function.__module__)
     with suppress(RuntimeError):
         return compiler(cache=True)(function)
     if folder := _spare_folder():
@@ -77,6 +80,16 @@ def _cached(compiler: Callable[..., Any], function: Callable[..., Any]) -> Any:
             numba.config.CACHE_DIR = usual
     _uncached.add(function)
     return compiler()(function)
+
+
+@cache
+def _digest_of_imports(module: str) -> str:
+    names = {
+        value.__name__ if isinstance(value, ModuleType) else str(getattr(value, "__module__", ""))
+        for value in vars(sys.modules[module]).values()
+    }
+    ours: list[Any] = [sys.modules[name] for name in sorted(names) if name.startswith("taut.")]
+    return f"_{zlib.crc32(b''.join(one.__loader__.get_data(one.__file__) for one in ours)):x}"
 
 
 def _spare_folder() -> str | None:

@@ -11,8 +11,8 @@ from numba.extending import register_jitable
 
 from taut.arrays import Floats
 from taut.compiled import Callback, call_on_run, callback, kernel, plain, run_callback
+from taut.losses import series
 from taut.losses.base import Loss
-from taut.losses.series import STRICT
 
 
 class Run(NamedTuple):
@@ -50,7 +50,7 @@ def _each_model(run: Run, eta: Floats, multiples: Floats, totals: Floats) -> Non
 @cache
 def _registered(entry: Callable[..., Any]) -> str:
     """A name that changes with its code."""
-    register_jitable(**STRICT)(entry)
+    register_jitable(**series.STRICT)(entry)
     code = entry.__code__
     written = marshal.dumps((code.co_code, code.co_consts, code.co_names), 2)
     return f"{entry.__qualname__}_{hashlib.sha256(written).hexdigest()[:12]}"

@@ -45,7 +45,9 @@ class Dense(Matrix):
         self._copying = threading.Lock()
 
     def _origin(self, weights: Floats) -> Floats:
-        """Most columns are near zero, which shows in their range over any three rows."""
+        """Of many columns most are near zero, which shows in their range over any three rows."""
+        if self.shape[1] <= 100:
+            return origin_of(self._array[typical_rows(weights, self.shape[1])])
         threes = (
             self._array[spaced_rows(weights, 9)].astype(np.float64, copy=False).reshape(3, 3, -1)
         )

@@ -16,7 +16,7 @@ ROWS_EACH = 1 << 16
 # Up to this many columns, several sums for each of them stay in the cache.
 NARROW = 1 << 15
 # Rows of up to this many entries are multiplied sooner with no loop of their own.
-_SHORT = 32
+_SHORT = 12
 
 
 class Sparse(Matrix):

@@ -16,7 +16,8 @@ from taut.matrices.vectors import aligned, with_room
 from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import factor_with_room
-from taut.solvers.active_set_kernel import (
+from taut.solvers.base import Limits
+from taut.solvers.chords_kernel import (
     COUNT,
     ETA,
     MODEL,
@@ -28,7 +29,6 @@ from taut.solvers.active_set_kernel import (
     follow_chords,
     gradient_of,
 )
-from taut.solvers.base import Limits
 from taut.solvers.trail import Trail, extrapolation
 
 _MOST_STEPS = 40

@@ -1,0 +1,164 @@
+"""The Cholesky factor of an active set, for kernels to update and to step with.
+
+The non-zero coordinates `order[:count]` have a factor `L` of their Hessian, updated in O(count**2)
+as each joins or leaves. A step solves on their signs, stopping to drop any that reaches zero. `L`
+factors `H + diag(extra)`, where `extra` is at least `l2`, plus a little that keeps dependent
+columns solvable. Steps start from the true residual, so `extra` does not bias the answer.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taut.arrays import Floats, Integers
+from taut.compiled import inlined, kernel
+
+Array: TypeAlias = NDArray[Any]
+
+
+@inlined
+def row_of(L: Floats, i: int) -> Floats:
+    """The factor is lower triangular, with its rows packed end to end."""
+    return L[i * (i + 1) // 2 :]
+
+
+@kernel
+def dot(a: Floats, b: Floats, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def four_dots(a: Array, b: Array, c: Array, d: Array, v: Array) -> tuple[Any, Any, Any, Any]:
+    ta = tb = tc = td = v.dtype.type(0)
+    for i in range(len(v)):
+        ta, tb, tc, td = ta + a[i] * v[i], tb + b[i] * v[i], tc + c[i] * v[i], td + d[i] * v[i]
+    return ta, tb, tc, td
+
+
+@kernel
+def largest(v: Floats, count: int) -> int:
+    best, top = 0, v[0]
+    for j in range(count):
+        if v[j] > top:
+            best, top = j, v[j]
+    return best
+
+
+@kernel
+def extend(L: Floats, extra: Floats, order: Integers, old: int, count: int) -> None:
+    """Turn rows `old:count` of `L`, which hold the Hessian's, into the factor's.
+
+    Each earlier row is read once for many of them, and held in registers for four.
+    """
+    for first in range(old, count, 32):
+        stop = min(first + 32, count)
+        for i in range(stop):
+            earlier, new = row_of(L, i), max(i + 1, first)
+            if i >= first:
+                rest = earlier[i] - dot(earlier, earlier, i)
+                earlier[i] = np.sqrt(max(rest, 0.0) + extra[order[i]])
+            inverse = 1 / earlier[i]
+            while new + 3 < stop:
+                a, b, c, d = (
+                    row_of(L, new),
+                    row_of(L, new + 1),
+                    row_of(L, new + 2),
+                    row_of(L, new + 3),
+                )
+                ta, tb, tc, td = four_dots(a, b, c, d, earlier[:i])
+                a[i], b[i] = (a[i] - ta) * inverse, (b[i] - tb) * inverse
+                c[i], d[i] = (c[i] - tc) * inverse, (d[i] - td) * inverse
+                new += 4
+            for last in range(new, stop):
+                row = row_of(L, last)
+                row[i] = (row[i] - dot(row, earlier, i)) * inverse
+
+
+@kernel
+def drop(L: Floats, order: Integers, y: Floats, turns: Floats, gone: int, count: int) -> None:
+    """Delete row `gone`, and rotate `L` back to a triangle, keeping `L y` the same."""
+    cosines, sines = turns[0], turns[1]
+    for i in range(gone, count - 1):
+        source, row = row_of(L, i + 1), row_of(L, i)
+        for j in range(gone):
+            row[j] = source[j]
+        carried = source[gone]
+        for j in range(np.uint64(gone), np.uint64(i)):
+            beside = source[j + np.uint64(1)]
+            row[j] = cosines[j] * carried + sines[j] * beside
+            carried = cosines[j] * beside - sines[j] * carried
+        row[i] = np.sqrt(carried * carried + source[i + 1] * source[i + 1])
+        cosines[i], sines[i] = carried / row[i], source[i + 1] / row[i]
+        y[i], y[i + 1] = (
+            cosines[i] * y[i] + sines[i] * y[i + 1],
+            cosines[i] * y[i + 1] - sines[i] * y[i],
+        )
+        order[i] = order[i + 1]
+
+
+@inlined
+def _forward(L: Floats, y: Floats, count: int) -> None:
+    """`y = L^-1 y`. Four rows at a time share their reads of `y`, and arrive sooner from memory."""
+    first = 0
+    while first < count and y[first] == 0:
+        first += 1
+    for i in range(first, count, 4):
+        last = min(i + 3, count - 1)
+        a, b = row_of(L, i)[first:], row_of(L, min(i + 1, last))[first:]
+        c, d = row_of(L, min(i + 2, last))[first:], row_of(L, last)[first:]
+        sums = four_dots(a, b, c, d, y[first:i])
+        for k in range(i, last + 1):
+            row, rest = row_of(L, k), y[k] - sums[k - i]
+            for j in range(i, k):
+                rest -= row[j] * y[j]
+            y[k] = rest / row[k]
+
+
+@inlined
+def _backward(L: Floats, x: Floats, count: int) -> None:
+    """`x = L'^-1 x`, likewise."""
+    for stop in range(count, 0, -4):
+        i = max(stop - 4, 0)
+        for k in range(stop - 1, i - 1, -1):
+            row = row_of(L, k)
+            x[k] /= row[k]
+            for j in range(i, k):
+                x[j] -= x[k] * row[j]
+        if i:
+            a, b, c, d = row_of(L, i), row_of(L, i + 1), row_of(L, i + 2), row_of(L, i + 3)
+            xa, xb, xc, xd = x[i], x[i + 1], x[i + 2], x[i + 3]
+            for j in range(i):
+                x[j] -= xa * a[j] + xb * b[j] + xc * c[j] + xd * d[j]
+
+
+@kernel
+def solve_on_signs(
+    L: Floats, order: Integers, count: int, w: Floats, signs: Floats, scratch: Floats
+) -> int:
+    """Move towards `(L L')^-1 scratch[0]`, dropping what reaches zero. Returns the new count."""
+    y, move = scratch[0], scratch[1]
+    _forward(L, y, count)
+    while True:
+        for i in range(count):
+            move[i] = y[i]
+        _backward(L, move, count)
+        length, blocking = 1.0, -1
+        for i in range(count):
+            if signs[order[i]] * (w[order[i]] + length * move[i]) < 0:
+                length, blocking = -w[order[i]] / move[i], i
+        for i in range(count):
+            w[order[i]] += length * move[i]
+            y[i] *= 1 - length
+        if blocking < 0:
+            return count
+        w[order[blocking]] = 0.0
+        for i in range(count - 1, -1, -1):
+            j = order[i]
+            if signs[j] * move[i] < 0 and signs[j] * w[j] <= 0:
+                w[j] = 0.0
+                drop(L, order, y, scratch[2:], i, count)
+                count -= 1
