@@ -15,7 +15,15 @@ from taut.objectives.rows import RowObjective
 from taut.problem import Problem
 from taut.selection import search
 from taut.settings import Settings
-from taut.solvers import choice, chords, screening, smooth_path, unpenalised, working_set
+from taut.solvers import (
+    choice,
+    chords,
+    screening,
+    smooth_path,
+    smooth_steps,
+    unpenalised,
+    working_set,
+)
 from taut.solvers.base import Limits
 from taut.solvers.choice import Job
 from taut.solvers.dual_ascent import DualAscent
@@ -549,3 +557,22 @@ def test_folds_of_many_targets_do_not_keep_every_model():
     X, Y = rng.normal(size=(60, 2900)), rng.normal(size=(60, 20))
     model = taut.Regressor(alpha=np.geomspace(100, 1, 60), cv=10, n_jobs=1)
     assert peak_bytes(lambda: model.fit(X, Y)) < 8 * 2900 * 20 * 60 * 10 / 2
+
+
+@pytest.mark.parametrize("penalty", ["ridge", "none"])
+def test_a_first_hessian_from_few_rows_survives_columns_that_they_miss(monkeypatch, penalty):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 200))
+    y = X[:, 0] + rng.logistic(size=len(X)) > 0
+    X[:, -20:] = 0
+    for column in range(-20, 0):
+        X[[*rng.choice(np.flatnonzero(y), 2), rng.choice(np.flatnonzero(~y))], column] = 1
+    blocks, first = [], smooth_steps.first_hessian
+    monkeypatch.setattr(
+        smooth_steps, "first_hessian", lambda *given: blocks.append(first(*given)) or blocks[-1]
+    )
+    alpha = 1e-6 * (penalty == "ridge")
+    model = taut.Classifier(penalty=penalty, **({"alpha": alpha} if alpha else {})).fit(X, y)
+    assert blocks[0] is not None
+    slopes = model.predict_proba(X)[:, 1] - y
+    assert_allclose(slopes @ X / len(X), -alpha * X.var(axis=0) * model.coef_[0], atol=1e-12)

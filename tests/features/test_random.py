@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import ortho_group
 
 from taut.errors import InputError
+from taut.features import cosine_kernel
 from taut.features import random as module
 from taut.features.base import Context
 from taut.features.random import RandomFeatures
@@ -214,3 +215,13 @@ def test_importing_loads_nothing_heavy():
     code = "import sys, taut.features.random, taut.features.patches; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numba", "scipy", "sklearn"} & set(loaded)
+
+
+@pytest.mark.parametrize("size", [1e-9, 1, 30, 1e6])
+def test_compiled_cosines_are_numpy_s_to_the_rounding_of_their_angles(size):
+    angles = np.append(
+        np.random.default_rng(0).normal(size=5001) * size, np.arange(-8, 9) * np.pi / 2
+    )
+    found = angles.copy()
+    cosine_kernel.overwrite(found)
+    assert (np.abs(found - np.cos(angles)) <= 5e-16 * (1 + np.abs(angles))).all()

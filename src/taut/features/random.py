@@ -33,6 +33,9 @@ from taut.features.numbers import (
 from taut.shards.values import spaced_rows
 from taut.text import count, listing, quote, suggestion
 
+# A block of this many values is seldom the only one, and a few rows need not load Numba.
+_WORTH_COMPILING = 100_000
+
 
 def _sigmoid(z: Floats) -> None:
     # Through tanh, which cannot overflow.
@@ -43,12 +46,12 @@ def _sigmoid(z: Floats) -> None:
 
 
 def _cos(z: Floats) -> None:
-    # Through the half angle's tangent, which NumPy vectorises and its cosine is not.
-    z *= 0.5
-    np.square(np.tan(z, out=z), out=z)
-    z += 1
-    np.divide(2, z, out=z)
-    z -= 1
+    if z.size < _WORTH_COMPILING or not z.flags.c_contiguous:
+        np.cos(z, out=z)
+        return
+    from taut.features import cosine_kernel
+
+    cosine_kernel.overwrite(z.reshape(-1))
 
 
 class _Activation(NamedTuple):
@@ -67,7 +70,7 @@ _ACTIVATIONS = {
     # A negative bias leaves a feature zero on most rows, and the signs in M already put bends on
     # both sides of the mean.
     "relu": _Activation(lambda z: np.maximum(z, 0, out=z), (0, 1.25)),
-    "cos": _Activation(_cos, (0, 2 * math.pi), cost=4),
+    "cos": _Activation(_cos, (0, 2 * math.pi), cost=2),
     "square": _Activation(lambda z: np.square(z, out=z)),
     "abs": _Activation(lambda z: np.abs(z, out=z)),
     "sqrt_abs": _Activation(lambda z: np.sqrt(np.abs(z, out=z), out=z), cost=2),

@@ -1,5 +1,6 @@
 """A copy of some of very many rows, on which a first model and Hessians cost little."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Any, cast
 
@@ -9,7 +10,7 @@ from taut.arrays import EVERY, Floats, Integers
 from taut.matrices import as_matrix
 from taut.matrices.base import Matrix
 from taut.matrices.sharded import Sharded
-from taut.objectives.base import Objective
+from taut.objectives.base import Evaluation, Objective
 from taut.objectives.data import Data
 from taut.objectives.rows import RowObjective
 from taut.shards.values import RowValues, mapped
@@ -17,6 +18,7 @@ from taut.shards.values import RowValues, mapped
 # A Hessian from this many rows is within a few percent, so that its steps gain nearly as much.
 _ROWS_PER_COLUMN, _LEAST_ROWS = 1500, 20_000
 _LARGEST_SHARE = 0.2
+_FIRST_ROWS_PER_COLUMN = 20
 
 
 def thinned(objective: Objective, memory: float) -> RowObjective | None:
@@ -69,3 +71,31 @@ def _picks(weights: Floats, share: float) -> Integers | None:
     drawn = np.random.default_rng(0).random(len(weights), np.float32) < share
     rows = np.flatnonzero(drawn & (weights > 0))
     return rows if len(rows) else None
+
+
+def first_hessian(
+    objective: Objective, at: Evaluation, live: Integers, dtype: Any
+) -> Floats | None:
+    """A block from a few of the rows, if it is at zero. That is too far off to repay them all."""
+    if not isinstance(objective, RowObjective) or objective.quadratic or at.w[:, 1:].any():
+        return None
+    data = objective.data
+    share = _FIRST_ROWS_PER_COLUMN * len(live) / data.count
+    is_dear = objective.block_cost(len(live)) > 3 * objective.evaluation_cost
+    if (
+        data.is_sharded
+        or share > 0.4
+        or not is_dear
+        or (rows := _picks(data.weights, share)) is None
+    ):
+        return None
+    weights = np.zeros(len(data.weights))
+    weights[rows] = data.weights[rows] / data.weights[rows].sum()
+    few = copy(objective)
+    few.data = replace(data, weights=weights)
+    hessian = few.hessian(at)
+    block = hessian.block(live, dtype)
+    # A rare column may have been missed, but its curvature is known without a pass.
+    least = 0.7 * np.outer(hessian.own.sum(axis=1), objective.scaling.spread**2).ravel()[live]
+    np.fill_diagonal(block, np.maximum(block.diagonal(), least))
+    return block

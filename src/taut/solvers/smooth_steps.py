@@ -12,6 +12,7 @@ from taut.arrays import Floats
 from taut.losses import RowHessian
 from taut.objectives.base import Evaluation, Hessian, Objective
 from taut.objectives.rows import STEP_OVERHEAD, DataHessian, RowObjective
+from taut.objectives.thinning import first_hessian
 from taut.penalties import ElasticNet
 from taut.shards.values import is_sharded
 from taut.solvers.base import allowance
@@ -72,8 +73,12 @@ class CholeskyStep:
             thin = self._thin if is_far and not precise else None
             source, self._thin_at = thin or self._objective, at.w
             dtype = hessian_precision(source, len(self._live), precise)
-            hessian = source.hessian(source.evaluate(at.w) if thin else at)
-            self._hessian = lifted(hessian.block(self._live, dtype), dtype)
+            is_first = self._hessian is None and not (thin or source.has_straights)
+            block = first_hessian(source, at, self._live, dtype) if is_first else None
+            if block is None:
+                hessian = source.hessian(source.evaluate(at.w) if thin else at)
+                block = hessian.block(self._live, dtype)
+            self._hessian = lifted(block, dtype)
             self._alpha = np.inf
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:

@@ -211,7 +211,8 @@ class Unpenalised:
         if self._w is objective.start and is_plain and is_dear and not objective.has_straights:
             factors = np.append(0, objective.scaling.spread[1:] ** 2) * objective.curvature
             rough = NewtonPath(objective, ElasticNet(1.0, 0.0, factors), self._memory)
-            (near,) = rough.solve(np.array([1e-9]), Limits(1e-4, min(limits.max_iter, 15)))
+            # So close that the one exact Hessian also serves for the standard errors.
+            (near,) = rough.solve(np.array([1e-9]), Limits(1e-7, min(limits.max_iter, 25)))
             at = objective.evaluate(near.w[0])
             self._newton_step(at)
             # It may have strayed along what the rows cannot see, which no later step would undo.
