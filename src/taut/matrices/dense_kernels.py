@@ -21,6 +21,9 @@ Array: TypeAlias = NDArray[Any]
 _COLUMNS = 2048
 # And so do this many rows, or this many entries of narrow ones.
 _ROWS, _ENTRIES, _NARROW = 16, 2048, 512
+# Registers of columns, whose sums for four vectors take half of those that the machine has.
+_TILE = 4 if lanes.BYTES == 64 else 2
+_PER_LINE = 64 // lanes.BYTES
 
 
 def read_only(X: Array) -> Array:
@@ -65,9 +68,10 @@ def matmul(X: Array, W: Floats, dtype: Any) -> Floats:
 
 def rmatmul(X: Array, R: Floats, dtype: Any) -> Floats:
     """`R @ X`"""
-    out = zeros(len(R), X.shape[1], dtype)
-    _rmatmul(read_only(X), plain(R.astype(dtype, copy=False)), out)
-    return _in_order(out, X.shape[1])
+    out = zeros(len(R) + -len(R) % 4, X.shape[1], dtype)
+    rows = max(_ENTRIES // X.shape[1], 2 * _ROWS if len(R) > 4 or X.shape[1] <= _NARROW else 8)
+    _rmatmul(read_only(X), plain(R), np.zeros((len(out) // 4, 4 * rows), dtype), out)
+    return _in_order(out[: len(R)], X.shape[1])
 
 
 def round_trip(
@@ -116,61 +120,64 @@ def _totals(sums: Any) -> tuple[float, float, float, float]:
 
 
 @inlined
-def _fetch(X: Array, at: int, like: Array) -> None:
-    """As much of X as fills four registers."""
-    for ahead in range(0, 4 * lanes.count(like), 64 // X.itemsize):
-        prefetch(X, at + ahead)
+def _fetch(X: Array, at: int, slots: Any) -> None:
+    """A test or a counted loop here would halve the speed of the loop around it."""
+    for slot in slots[::_PER_LINE]:
+        prefetch(X, at + slot)
 
 
 @kernel
 def _matmul(X: Array, W: Array, count: int, out: Floats) -> None:
-    """Four rows meet three vectors at a time."""
+    """Four rows meet three vectors at a time. One row is held at once: AVX2 has 16 registers."""
     (length, width), step, apart = X.shape, lanes.count(W), W.shape[1]
+    vectors = (0, apart, 2 * apart)
     for start in range(0, width, _COLUMNS):
         stop = min(start + _COLUMNS, width)
         for i in range(0, length, 4):
             rows, later = _four(i, 1, length - 1, width), _four(i + 4, 1, length - 1, width)
             for k in range(0, count, 3):
-                a = b = c = lanes.zeros(W, rows)
+                a = b = c = d = lanes.zeros(W, vectors)
+                ahead = later[2:] if k % 2 else later[:2]
                 for j in range(start, stop, step):
-                    for row in later:
-                        prefetch(X, row + j)
-                    x = lanes.load(X, rows, min(j, width - step), W)
-                    u, v, w = lanes.load(W, (0, apart, 2 * apart), k * apart + j, W)
-                    a, b, c = lanes.plus(a, u, x), lanes.plus(b, v, x), lanes.plus(c, w, x)
-                tile = _totals(a) + _totals(b) + _totals(c)
-                for at in range(12):
-                    out[k + at // 4, i + at % 4] += tile[at]
+                    prefetch(X, ahead[0] + j)
+                    prefetch(X, ahead[1] + j)
+                    u, at = lanes.load(W, vectors, k * apart + j, W), min(j, width - step)
+                    a = lanes.plus(a, lanes.load(X, (rows[0],), at, W)[0], u)
+                    b = lanes.plus(b, lanes.load(X, (rows[1],), at, W)[0], u)
+                    c = lanes.plus(c, lanes.load(X, (rows[2],), at, W)[0], u)
+                    d = lanes.plus(d, lanes.load(X, (rows[3],), at, W)[0], u)
+                for v in range(3):
+                    each = _totals((a[v], b[v], c[v], d[v]))
+                    for row in range(4):
+                        out[k + v, i + row] += each[row]
 
 
 @kernel
-def _rmatmul(X: Array, R: Array, out: Array) -> None:
-    """Four registers of columns meet three vectors at a time, while later entries arrive."""
-    (length, width), step, last = X.shape, lanes.count(out), len(R) - 1
-    slots, block = (
-        (0, step, 2 * step, 3 * step),
-        max(_ENTRIES // width, _ROWS if last > 2 or width <= _NARROW else 8),
-    )
+def _rmatmul(X: Array, R: Floats, ready: Array, out: Array) -> None:
+    """A tile of columns meets four vectors at a time, while later entries arrive."""
+    (length, width), step, block = X.shape, lanes.count(out), ready.shape[1] // 4
+    slots = (0, step, 2 * step, 3 * step)[:_TILE]
     ahead = block * width if width <= _NARROW else 8 * step
     for start in range(0, width, 4 * _COLUMNS):
         for first in range(0, length, block):
-            for j in range(start, min(start + 4 * _COLUMNS, width), 4 * step):
-                columns = _four(j, step, width - step, 1)
-                for k in range(0, last + 1, 3):
-                    u, v, w = R[k], R[min(k + 1, last)], R[min(k + 2, last)]
-                    a = b = c = lanes.zeros(out, slots)
-                    for i in range(np.uint64(first), np.uint64(min(first + block, length))):
-                        at = np.intp(i) * width
-                        if k == 0:
-                            _fetch(X, at + j + ahead, out)
-                        x = lanes.load(X, columns, at, out)
-                        a, b = lanes.plus(a, u[i], x), lanes.plus(b, v[i], x)
-                        c = lanes.plus(c, w[i], x)
+            count = min(block, length - first)
+            for k in range(len(R)):
+                for i in range(count):
+                    ready[k // 4, 4 * i + k % 4] = R[k, first + i]
+            for j in range(start, min(start + 4 * _COLUMNS, width), _TILE * step):
+                columns = _four(j, step, width - step, 1)[:_TILE]
+                for k in range(0, len(R), 4):
+                    a = b = c = d = lanes.zeros(out, slots)
+                    at, u = first * width, ready[k // 4]
+                    for i in range(count):
+                        _fetch(X, at + j + ahead, slots)
+                        x, at = lanes.load(X, columns, at, out), at + width
+                        a, b = lanes.plus(a, u[4 * i], x), lanes.plus(b, u[4 * i + 1], x)
+                        c, d = lanes.plus(c, u[4 * i + 2], x), lanes.plus(d, u[4 * i + 3], x)
                     lanes.add_to(out[k], slots, j, a)
-                    if k + 1 <= last:
-                        lanes.add_to(out[k + 1], slots, j, b)
-                    if k + 2 <= last:
-                        lanes.add_to(out[k + 2], slots, j, c)
+                    lanes.add_to(out[k + 1], slots, j, b)
+                    lanes.add_to(out[k + 2], slots, j, c)
+                    lanes.add_to(out[k + 3], slots, j, d)
 
 
 @kernel
@@ -199,7 +206,7 @@ def _round_trip(
         for j in range(0, width, 4 * step):
             columns, sums = _four(j, step, width - step, 1), lanes.zeros(both, slots)
             for i in range(stop - first):
-                _fetch(X, ahead, both)
+                _fetch(X, ahead, slots)
                 ahead += 4 * step
                 x = lanes.load(X, columns, (first + i) * width, both)
                 sums = lanes.plus(sums, both.dtype.type(multiples[i]), x)

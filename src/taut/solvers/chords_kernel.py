@@ -110,7 +110,7 @@ def gradient_of(
 
 @kernel
 def _fill(rows: Rows, L: Floats, order: Integers, old: int, count: int) -> None:
-    """Write rows `old:count` of the Hessian into `L`, by tiles of four by four."""
+    """Write rows `old:count` of the Hessian into `L`, by tiles of four by two."""
     X, curvatures, weighted = (
         rows.columns,
         rows.work[CURVATURES, : len(rows.offset)],
@@ -127,21 +127,17 @@ def _fill(rows: Rows, L: Floats, order: Integers, old: int, count: int) -> None:
                     target[i] = some[i] * x[i]
             p, q, r, s = weighted[0], weighted[1], weighted[2], weighted[3]
             last = min(new + 3, count - 1)
-            for j in range(0, last + 1, 4):
+            for j in range(0, last + 1, 2):
                 a, b = X[order[j], start:], X[order[min(j + 1, last)], start:]
-                c, d = X[order[min(j + 2, last)], start:], X[order[min(j + 3, last)], start:]
-                pa = pb = pc = pd = qa = qb = qc = qd = np.float32(0)
-                ra = rb = rc = rd = sa = sb = sc = sd = np.float32(0)
+                pa = pb = qa = qb = ra = rb = sa = sb = np.float32(0)
                 for i in range(len(some)):
-                    x, y, z, t = a[i], b[i], c[i], d[i]
-                    pa, pb, pc, pd = pa + p[i] * x, pb + p[i] * y, pc + p[i] * z, pd + p[i] * t
-                    qa, qb, qc, qd = qa + q[i] * x, qb + q[i] * y, qc + q[i] * z, qd + q[i] * t
-                    ra, rb, rc, rd = ra + r[i] * x, rb + r[i] * y, rc + r[i] * z, rd + r[i] * t
-                    sa, sb, sc, sd = sa + s[i] * x, sb + s[i] * y, sc + s[i] * z, sd + s[i] * t
-                tile = (pa, pb, pc, pd, qa, qb, qc, qd, ra, rb, rc, rd, sa, sb, sc, sd)
+                    x, y = a[i], b[i]
+                    pa, pb, qa, qb = pa + p[i] * x, pb + p[i] * y, qa + q[i] * x, qb + q[i] * y
+                    ra, rb, sa, sb = ra + r[i] * x, rb + r[i] * y, sa + s[i] * x, sb + s[i] * y
+                tile = (pa, pb, qa, qb, ra, rb, sa, sb)
                 for k in range(new, last + 1):
-                    for column in range(j, min(j + 4, k + 1)):
-                        row_of(L, k)[column] += tile[4 * (k - new) + column - j]
+                    for column in range(j, min(j + 2, k + 1)):
+                        row_of(L, k)[column] += tile[2 * (k - new) + column - j]
 
 
 @inlined
