@@ -168,7 +168,7 @@ class GroupLasso(ElasticNet):
             (left * right).sum(axis=-2, keepdims=True) if left.shape[-2] > 1 else left * right
         )
         for row in products.reshape(-1, products.shape[-1]):
-            row[:] = np.bincount(self.groups, row)[self.groups]
+            np.bincount(self.groups, row).take(self.groups, out=row, mode="clip")
         return np.asarray(products)
 
     def sizes(self, w: Floats) -> Floats:
@@ -183,8 +183,11 @@ class GroupLasso(ElasticNet):
         return largest[self.groups]
 
     def value(self, w: Floats) -> Floats:
-        shares = self.factors / np.bincount(self.groups)[self.groups]
-        return np.asarray(self.alpha * (self.sizes(w)[..., 0, :] @ shares))
+        return np.asarray(self.alpha * (self.sizes(w)[..., 0, :] @ self._shares))
+
+    @once
+    def _shares(self) -> Floats:
+        return np.asarray(self.factors / np.bincount(self.groups)[self.groups])
 
     def _l1_slope(self, w: Floats, gradient: Floats) -> Floats:
         sizes = self.sizes(w)

@@ -78,17 +78,43 @@ def extend(L: Floats, extra: Floats, order: Integers, old: int, count: int) -> N
                 row[i] = (row[i] - dot(row, earlier, i)) * inverse
 
 
+@inlined
+def _four_rows_up(
+    L: Floats, cosines: Floats, sines: Floats, gone: int, first: int, last: int
+) -> tuple[float, float, float, float]:
+    """Move them into the rows from `first`, with the turns before it. Returns what each carries.
+
+    Each turn waits for the one before, so the rows take them side by side. `last` may be repeated:
+    what is written to it is never read.
+    """
+    for i in range(first, min(first + 4, last)):
+        source, row = row_of(L, i + 1), row_of(L, i)
+        for j in range(gone):
+            row[j] = source[j]
+    top, a, b = row_of(L, first), row_of(L, first + 1), row_of(L, min(first + 2, last))
+    c, d = row_of(L, min(first + 3, last)), row_of(L, min(first + 4, last))
+    p, q, r, s = a[gone], b[gone], c[gone], d[gone]
+    for j in range(np.uint64(gone), np.uint64(first)):
+        cos, sin, k = cosines[j], sines[j], j + np.uint64(1)
+        ak, bk, ck, dk = a[k], b[k], c[k], d[k]
+        top[j], a[j] = cos * p + sin * ak, cos * q + sin * bk
+        b[j], c[j] = cos * r + sin * ck, cos * s + sin * dk
+        p, q, r, s = cos * ak - sin * p, cos * bk - sin * q, cos * ck - sin * r, cos * dk - sin * s
+    return p, q, r, s
+
+
 @kernel
 def drop(L: Floats, order: Integers, y: Floats, turns: Floats, gone: int, count: int) -> None:
     """Delete row `gone`, and rotate `L` back to a triangle, keeping `L y` the same."""
     cosines, sines = turns[0], turns[1]
+    first, carries = gone, (0.0, 0.0, 0.0, 0.0)
     for i in range(gone, count - 1):
-        source, row = row_of(L, i + 1), row_of(L, i)
-        for j in range(gone):
-            row[j] = source[j]
-        carried = source[gone]
-        for j in range(np.uint64(gone), np.uint64(i)):
-            beside = source[j + np.uint64(1)]
+        if i == first + 4 or i == gone:
+            first = i
+            carries = _four_rows_up(L, cosines, sines, gone, i, count - 1)
+        source, row, carried = row_of(L, i + 1), row_of(L, i), carries[i - first]
+        for j in range(first, i):
+            beside = source[j + 1]
             row[j] = cosines[j] * carried + sines[j] * beside
             carried = cosines[j] * beside - sines[j] * carried
         row[i] = np.sqrt(carried * carried + source[i + 1] * source[i + 1])

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from taut import parallel
 from taut.arrays import Floats, Integers
-from taut.compiled import kernel, prefetch
+from taut.compiled import inlined, kernel, prefetch
+from taut.matrices import lanes
 from taut.matrices.base import in_cache
 from taut.matrices.vectors import aligned, with_room
 from taut.penalties import GroupLasso
@@ -46,9 +47,16 @@ class GroupSweeps:
             self._units = np.append(self._units, units)
 
     def weigh(self, curvatures: Floats) -> None:
-        weights = curvatures.astype(self._dtype)
+        weights = self._padded(curvatures)
         if not np.array_equal(weights, self._weights):
             self._weights, self._blocks = weights, self._blocks[:0]
+
+    def _padded(self, values: Floats) -> NDArray[Any]:
+        """With zeros to the end of the widest register."""
+        length = len(self._has_weight)
+        padded = aligned(1, length + 16, self._dtype)[0, : length + -length % 16]
+        padded[: len(values)], padded[len(values) :] = values, 0
+        return padded
 
     def minimise(
         self, x: Floats, slope: Floats, penalty: GroupLasso, goal: float
@@ -61,17 +69,16 @@ class GroupSweeps:
         """
         pool, units, scale = self._pool, self._units, self._scale
         share, self._alpha = 0.3 if penalty.alpha == self._alpha else 1.0, float(penalty.alpha)
-        self._blocks = np.vstack(
-            [self._blocks, np.zeros((len(scale) - len(self._blocks), LARGEST_GROUP + 1))]
-        )
+        if missing := len(scale) - len(self._blocks):
+            self._blocks = np.vstack([self._blocks, np.zeros((missing, LARGEST_GROUP + 1))])
         l1 = penalty.l1[0]
         playing = np.flatnonzero((penalty.sizes(x)[0] > 0) | (penalty.pressure(slope) >= 0.95 * l1))
         order = playing[np.argsort(penalty.groups[playing], kind="stable")]
         edges = np.flatnonzero(np.diff(penalty.groups[order], prepend=-1, append=-1))
-        w, moved = x[0].copy(), np.zeros_like(self._weights)
+        w, moved = x[0].copy(), self._padded(np.empty(0))
         terms, scratch = (
             np.array([scale * units, slope[0], l1, scale]),
-            np.empty((3, LARGEST_GROUP)),
+            np.empty((4, LARGEST_GROUP + 5)),
         )
         models, images, first = [], [], 0.0
         # About as many as would have paid for a factor.
@@ -104,21 +111,49 @@ class GroupSweeps:
         curved = np.square(moves) @ (1 / np.where(self._weights > 0, self._weights, np.inf))
         values = (pair - x) @ slope[0] + curved / 2 + penalty.value(pair[:, None])
         better = int(values[1] < values[0])
-        return pair[better], moves[better].astype(self._weights.dtype)
+        return pair[better], self._padded(moves[better])
 
 
-@kernel
-def _dot(x: NDArray[Any], v: NDArray[Any]) -> Any:
-    total = v.dtype.type(0)
-    for i in range(len(v)):
-        total += v.dtype.type(x[i]) * v[i]
-    return total
+@inlined
+def _six(members: Integers, first: int, width: int) -> tuple[int, ...]:
+    """Where the columns start. The last stands in for any that are missing."""
+    some, last = members[first:], len(members) - first - 1
+    a, b, c = some[0] * width, some[min(1, last)] * width, some[min(2, last)] * width
+    d, e, f = some[min(3, last)] * width, some[min(4, last)] * width, some[min(5, last)] * width
+    return a, b, c, d, e, f
 
 
-@kernel
-def _add(v: NDArray[Any], multiple: Any, weights: NDArray[Any], x: NDArray[Any]) -> None:
-    for i in range(len(v)):
-        v[i] += multiple * weights[i] * v.dtype.type(x[i])
+@inlined
+def _products(pool: NDArray[Any], starts: Any, moved: NDArray[Any], out: Floats) -> None:
+    sums = lanes.zeros(moved, starts)
+    for i in range(0, len(moved), lanes.count(moved)):
+        here = lanes.load(moved, (0,), i, moved)[0]
+        sums = lanes.plus(sums, here, lanes.load(pool, starts, i, moved))
+    for k in range(6):
+        out[k] = lanes.total(sums[k])
+
+
+@inlined
+def _move(
+    pool: NDArray[Any],
+    starts: Any,
+    multiples: Floats,
+    weights: NDArray[Any],
+    moved: NDArray[Any],
+    ahead: int,
+) -> None:
+    """Meanwhile six columns from `ahead` on arrive from memory."""
+    real, nothing = moved.dtype.type, lanes.zeros(moved, (0,))
+    a, b, c = real(multiples[0]), real(multiples[1]), real(multiples[2])
+    d, e, f = real(multiples[3]), real(multiples[4]), real(multiples[5])
+    for i in range(0, len(moved), lanes.count(moved)):
+        prefetch(pool, ahead + 6 * i)
+        prefetch(pool, ahead + 6 * i + 3 * lanes.count(moved))
+        p, q, r, s, t, u = lanes.load(pool, starts, i, moved)
+        sum_ = lanes.plus(lanes.plus(lanes.plus(nothing, a, (p,)), b, (q,)), c, (r,))
+        sum_ = lanes.plus(lanes.plus(lanes.plus(sum_, d, (s,)), e, (t,)), f, (u,))
+        weight = lanes.load(weights, (0,), i, moved)[0]
+        lanes.add_to(moved, (0,), i, lanes.plus(nothing, weight, sum_))
 
 
 @kernel
@@ -135,15 +170,17 @@ def _sweep(
 ) -> float:
     """`moved` is `weights` times the change in eta. Returns the size of the gradients removed."""
     scale, start_slope, l1 = terms[0], terms[1], terms[2]
-    slope, new, trial = scratch[0], scratch[1], scratch[2]
-    real, removed = moved.dtype.type, 0.0
+    slope, new, trial, multiples = scratch[0], scratch[1], scratch[2], scratch[3]
+    width, removed = pool.shape[1], 0.0
     for group in range(len(edges) - 1):
         members = order[edges[group] : edges[group + 1]]
         size = len(members)
         if blocks[members[0], -1] == 0:
             _measure(pool, weights, members, scale, blocks)
+        for a in range(0, size, 6):
+            _products(pool, _six(members, a, width), moved, slope[a:])
         for a, j in enumerate(members):
-            slope[a], new[a] = start_slope[j] + scale[j] * _dot(pool[j], moved), w[j]
+            slope[a], new[a] = start_slope[j] + scale[j] * slope[a], w[j]
 
         # A few proximal steps on the group's own small Hessian cost less than reading a column.
         step = 1 / blocks[members[0], -1]
@@ -159,16 +196,16 @@ def _sweep(
             for a in range(size):
                 new[a] = kept * trial[a]
 
+        has_moved = False
         for a, j in enumerate(members):
-            # The next group's columns arrive from memory while this one's are added.
-            later = order[min(edges[group + 1] + a, len(order) - 1)]
-            for at in range(0, min(len(moved), 4096), 32):
-                prefetch(pool[later], at)
             change = new[a] - w[j]
-            if change != 0:
-                w[j], multiple = new[a], real(change * scale[j])
-                removed += (change * blocks[j, a] / terms[3, j]) ** 2 if scale[j] else 0.0
-                _add(moved, multiple, weights, pool[j])
+            w[j], multiples[a], has_moved = new[a], change * scale[j], has_moved or change != 0
+            removed += (change * blocks[j, a] / terms[3, j]) ** 2 if scale[j] else 0.0
+        for a in range(size, size + 5):
+            multiples[a] = 0.0
+        for a in range(0, size * has_moved, 6):
+            ahead = order[min(edges[group + 1] + a, len(order) - 1)] * width
+            _move(pool, _six(members, a, width), multiples[a:], weights, moved, ahead)
     return math.sqrt(removed)
 
 

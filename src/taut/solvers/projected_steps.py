@@ -4,7 +4,6 @@ The quadratic model is minimised by turns. A proximal gradient step finds which 
 Newton steps then move what is between corners, and stop at any that they meet.
 """
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -118,10 +117,6 @@ class ProjectedStep:
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
         scaling = self._objective.scaling
-        own = self._hessian.diagonal() if self._square is None else self._square.diagonal()
-        own = own.reshape(-1, w.shape[1]).max(axis=0)
-        curvature = penalty.evened(np.maximum(own, 1e-9 * scaling.spread**2) + penalty.l2[0])
-        curvature = np.where(curvature > 0, curvature, np.inf)
 
         def error(x: Floats, slope: Floats) -> float:
             return float(np.linalg.norm(penalty.least_subgradient(x, slope) * scaling.per_spread))
@@ -136,6 +131,10 @@ class ProjectedStep:
                 return swept
             self._sweeps, self._is_hard = None, True
             x, slope = swept, slope + self._times(swept - x)
+        own = self._hessian.diagonal() if self._square is None else self._square.diagonal()
+        own = own.reshape(-1, w.shape[1]).max(axis=0)
+        curvature = penalty.evened(np.maximum(own, 1e-9 * scaling.spread**2) + penalty.l2[0])
+        curvature = np.where(curvature > 0, curvature, np.inf)
         for _ in range(_TURNS):
             x, slope = self._proximal_step(x, slope, penalty, curvature)
             for _ in range(x.size):
@@ -221,19 +220,22 @@ class ProjectedStep:
         self, residual: Floats, moving: Booleans, penalty: ElasticNet, bend: Floats, unit: Floats
     ) -> Floats:
         assert self._square is not None
-        pick: Callable[[Floats], Floats] = lambda v: np.broadcast_to(v, moving.shape)[moving]  # noqa: E731
-        shares, places = np.divmod(np.flatnonzero(moving), self._order)
-        system = self._square[np.ix_(places, places)] * (shares[:, None] == shares)
-        lift = np.maximum(system.diagonal(), 1e-6 * pick(self._objective.scaling.spread) ** 2)
+        (outputs, columns), spread = moving.nonzero(), self._objective.scaling.spread
+        shares, places = np.divmod(outputs * moving.shape[1] + columns, self._order)
+        system = self._square.take(places, axis=0).take(places, axis=1)
+        if shares[-1]:
+            system *= shares[:, None] == shares
+        lift = np.maximum(system.diagonal(), 1e-6 * spread[columns] ** 2)
+        bends, units = bend[0, columns], unit[moving]
         if isinstance(penalty, GroupLasso):
-            groups = pick(penalty.groups)  # type: ignore[arg-type]
-            system -= np.outer(pick(bend * unit), pick(unit)) * (groups[:, None] == groups)
-        diagonal, move = system.diagonal() + pick(bend + penalty.l2), np.zeros(moving.shape)
+            groups = penalty.groups[columns]
+            system -= np.outer(bends * units, units) * (groups[:, None] == groups)
+        diagonal, move = system.diagonal() + bends + penalty.l2[0, columns], np.zeros(moving.shape)
         # Dependent columns leave it singular.
         for damping in (1e-13, 1e-10, 1e-7, 1e-3):
-            np.fill_diagonal(system, diagonal + damping * (lift + pick(bend)))
+            np.fill_diagonal(system, diagonal + damping * (lift + bends))
             if (upper := upper_factor(system.copy())) is not None:
-                move[moving] = lapack.dpotrs(upper, pick(residual))[0]
+                move[moving] = lapack.dpotrs(upper, residual[moving])[0]
                 break
         return move
 
