@@ -143,12 +143,12 @@ class Dense(Matrix):
     def read_as_stored(self, rows: Selection, columns: Selection) -> Array2D:
         if isinstance(columns, slice):
             piece = self._array[rows, columns]
-        elif not isinstance(rows, slice):
-            piece = self._array[np.ix_(rows, columns)]
-        elif self._array.flags.c_contiguous:
+        elif not self._array.flags.c_contiguous:
+            piece = self._array[rows if isinstance(rows, slice) else rows[:, None], columns]
+        elif isinstance(rows, slice):
             piece = self._array[rows].take(columns, axis=1)
         else:
-            piece = self._array[rows, columns]
+            piece = self._array.take(rows[:, None] * self.shape[1] + columns)
         if self._shifted and self.origin[columns].any():
             return np.asarray(np.subtract(piece, self.origin[columns], dtype=np.float64))
         return piece

@@ -36,9 +36,13 @@ def loss_and_gradient(
     source = predictor if isinstance(predictor, Data) else data
     if source is data and has_round_trip(data, raw[..., 0].size):
         return _loss_in_one_read(data, loss, raw, kept)
+    is_null = raw.ndim == 2 and not raw[:, 1:].any()
 
     def sums(rows: slice) -> tuple[Floats, ...]:
-        eta = source.eta(raw, rows)
+        if is_null:
+            eta = data.with_offset(raw[:, :1].repeat(rows.stop - rows.start, axis=1), rows)
+        else:
+            eta = source.eta(raw, rows)
         if kept is not None:
             kept[:, rows] = eta
         value, pearson, multiples = weighted_terms(data, loss, eta, rows, source.matrix.is_compiled)

@@ -11,6 +11,8 @@ from taut.arrays import Floats
 
 # From this order on, NumPy's routine takes too much memory: four squares, where this takes two.
 LEAN_ORDER = 1500
+# BLAS's threads spin after their work, which slows ours by more than a smaller factor would gain.
+_SHARED_ORDER = 1500
 
 
 def upper_factor(system: Floats) -> Floats | None:
@@ -20,6 +22,8 @@ def upper_factor(system: Floats) -> Floats | None:
         upper, failed = lapack.dpotrf(system.T, overwrite_a=True)
         return None if failed or not np.isfinite(upper.trace()) else upper
     try:
+        if len(system) < _SHARED_ORDER:
+            return np.asarray(np.linalg.cholesky(system.T).T, np.float64)
         return np.asarray(parallel.factorise(np.linalg.cholesky, system.T).T)
     except np.linalg.LinAlgError:
         return None

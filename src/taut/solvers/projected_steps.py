@@ -222,7 +222,7 @@ class ProjectedStep:
         assert self._square is not None
         (outputs, columns), spread = moving.nonzero(), self._objective.scaling.spread
         shares, places = np.divmod(outputs * moving.shape[1] + columns, self._order)
-        system = self._square.take(places, axis=0).take(places, axis=1)
+        system = np.asarray(self._square.take(places, axis=0).take(places, axis=1))
         if shares[-1]:
             system *= shares[:, None] == shares
         lift = np.maximum(system.diagonal(), 1e-6 * spread[columns] ** 2)
