@@ -14,6 +14,7 @@ from taut.matrices.base import cut
 from taut.matrices.extract import Extract
 from taut.matrices.vectors import aligned, with_room
 from taut.objectives.rows import RowObjective
+from taut.once import once
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import factor_with_room
 from taut.solvers.base import Limits
@@ -56,22 +57,24 @@ class Chords:
         )
 
     def __init__(self, whole: RowObjective) -> None:
-        data, self._whole = whole.data, whole
-        offset = np.zeros(len(data.weights)) if data.offset is None else data.offset[0]
-        work, run = (
-            aligned(7, len(offset), np.float32),
-            Run.of(whole.loss, data.targets[0], data.weights),
-        )
-        self._rows = Rows(work[:0], run, plain(offset), work, np.empty(2 * len(offset) + 4096))
+        self._whole, self._copied = whole, 0
         self._factor = Factor.of(
             np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf, 0, 0, 0]), 0
         )
-        self._copied = 0
+
+    @once
+    def _rows(self) -> Rows:
+        """Not before they are needed: a fold that waits its turn should hold nothing."""
+        data = self._whole.data
+        offset = np.zeros(len(data.weights)) if data.offset is None else data.offset[0]
+        work = aligned(7, len(offset), np.float32)
+        run = Run.of(self._whole.loss, data.targets[0], data.weights)
+        return Rows(work[:0], run, plain(offset), work, np.empty(2 * len(offset) + 4096))
 
     @property
     def nbytes(self) -> int:
         """Beside the extract and the factor."""
-        return self._rows.work.nbytes + (16 + 4 * self._copied) * len(self._rows.offset)
+        return (44 + 4 * self._copied) * len(self._whole.data.weights)
 
     def widen(self, columns: Integers, extract: Extract, trail: Trail) -> bool:
         """Take on the `columns`, of which `extract` is a copy. False if they are too many."""
