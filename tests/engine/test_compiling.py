@@ -93,3 +93,17 @@ def test_a_cache_for_any_machine_does_not_take_this_one_s_registers():
     assert subprocess.check_output([sys.executable, "-c", script], env=environment).split() == [
         b"16"
     ]
+
+
+def test_a_kernel_is_compiled_again_when_a_module_that_it_borrows_from_changes(tmp_path):
+    package = tmp_path / "taut"
+    shutil.copytree(Path(taut.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
+
+    def notes():
+        return finished(started({"PYTHONPATH": tmp_path}, []))[1]
+
+    assert NOTICE in notes()
+    assert notes() == ""
+    with (package / "matrices" / "kernels.py").open("a") as borrowed:
+        borrowed.write("# changed\n")
+    assert NOTICE in notes()
