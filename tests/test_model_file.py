@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import pickle
+import re
 import stat
 from dataclasses import replace
 
@@ -108,13 +109,26 @@ def test_the_header_is_one_entry_of_strict_json(saved, file):
 
 @pytest.mark.usefixtures("saved")
 def test_a_changed_byte_or_a_lost_tail_is_noticed(file):
-    content = file.read_bytes()
+    content, document = file.read_bytes(), unpack(file)
     for position in range(0, len(content), 7):
         flipped = content[:position] + bytes([content[position] ^ 1]) + content[position + 1 :]
         for spoilt in (flipped, content[:position]):
             file.write_bytes(spoilt)
-            with pytest.raises(taut.InputError, match=r"model\.taut .*(damaged|newer)"):
-                taut.load(file)
+            if (message := refusal(file)) is not None:
+                assert re.search(r"model\.taut .*(damaged|newer)", message)
+                continue
+            # A number's last digit can change and leave it the same double.
+            assert spoilt is flipped
+            assert re.fullmatch(rb"\d[,\]}e]", flipped[position : position + 2])
+            assert_equal(unpack(file), document)
+
+
+def refusal(file):
+    try:
+        taut.load(file)
+    except taut.InputError as error:
+        return str(error)
+    return None
 
 
 @pytest.mark.parametrize(
