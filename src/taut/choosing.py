@@ -123,7 +123,7 @@ def _tolerance(problem: Problem, settings: Settings, mixing: float) -> float:
         return settings.tol
     sizes = data.target_sizes(centred=settings.fit_intercept)
     # What is left of a constant target is rounding error.
-    sizes = sizes[sizes > 1e-14 * np.abs(data.typical_targets[0]).max(axis=1)]
+    sizes = sizes[sizes > 1e-14 * np.abs(np.matmul(*data.typical_targets))]
     if not len(sizes) or 3 * sizes.min() >= sizes.max():
         return settings.tol
     tol = settings.tol * float(3 * sizes.min() / sizes.max()) ** 2

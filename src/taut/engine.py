@@ -63,7 +63,7 @@ def fit(
         errors, posterior = standard_errors(problem, settings, choice, final, shown)
     gap = final.gap / (objective.null_value or 1.0)
     if settings.method:
-        _warn_of_first_order(final, gap, settings)
+        _warn_of_first_order(final, gap, settings, job.limits.tol)
     elif not final.converged:
         _warn("The fit", gap, settings, has_stalled=final.steps < settings.most_steps)
     elif found and found.short is not None:
@@ -166,10 +166,10 @@ def _stream(objective: Objective, weights: Floats | None, epochs: int) -> Stream
     return Stream(float(weight), rows, rows * epochs, touches, mean, scale, objective.null_value)
 
 
-def _warn_of_first_order(final: Final, gap: float, settings: Settings) -> None:
+def _warn_of_first_order(final: Final, gap: float, settings: Settings, tol: float) -> None:
     """SGD may end by ceasing to improve, which is a fault only if that is far from the optimum."""
     method = settings.method
-    if final.converged or not gap > settings.tol / 100:
+    if final.converged or not gap > tol / 100:
         return
     if isinstance(method, GD) or final.steps >= settings.most_steps:
         _warn("The fit", gap, settings)

@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn.model_selection import GridSearchCV
@@ -296,3 +297,33 @@ def test_sgd_certifies_despite_a_few_very_heavy_rows():
     y, weights = X[:, :3] @ [3, -2, 1] + random.normal(size=2000), np.ones(2000)
     weights[:5] = 1e4
     assert taut.Regressor(alpha=0.01, solver=taut.SGD()).fit(X, y, weights).result_.converged
+
+
+def two_targets():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 12)) + 0.7 * rng.normal(size=(300, 1))
+    return X, X @ rng.normal(size=(12, 2)) + rng.normal(size=(300, 2))
+
+
+def test_gd_without_a_penalty_converges_on_targets_far_apart_in_size():
+    X, Y = two_targets()
+    model = taut.Regressor(penalty="none", solver=taut.GD()).fit(X, Y * [1, 1e-5])
+    exact = np.linalg.lstsq(np.c_[X, np.ones(len(X))], Y[:, 1] * 1e-5)[0]
+    assert model.result_.converged
+    assert_allclose(model.coef_[1], exact[:-1], atol=1e-9)
+
+
+def test_gd_warns_if_only_the_smaller_target_is_unfinished():
+    X, Y = two_targets()
+    with pytest.warns(taut.errors.ConvergenceWarning, match="stopped short"):
+        model = taut.Regressor(alpha=0.1, solver=taut.GD(), max_iter=25).fit(X, Y * [1, 1e-5])
+    assert model.result_.gap < 1e-6
+
+
+def test_a_row_without_weight_does_not_loosen_a_small_target_s_fit():
+    (X, Y), weights = two_targets(), np.r_[0, np.ones(299)]
+    Y[:, 1] *= 1e-3
+    model = taut.Regressor(alpha=0.1, solver=taut.GD())
+    expected = model.fit(X, Y, weights).coef_
+    Y[0] = 1e15
+    assert_allclose(model.fit(X, Y, weights).coef_, expected, rtol=1e-7)

@@ -148,7 +148,7 @@ class Dense(Matrix):
         elif isinstance(rows, slice):
             piece = self._array[rows].take(columns, axis=1)
         else:
-            piece = self._array.take(rows[:, None] * self.shape[1] + columns)
+            piece = self._array.take(rows[:, None].astype(np.intp) * self.shape[1] + columns)
         if self._shifted and self.origin[columns].any():
             return np.asarray(np.subtract(piece, self.origin[columns], dtype=np.float64))
         return piece

@@ -80,6 +80,9 @@ def first_hessian(
     if not isinstance(objective, RowObjective) or objective.quadratic or at.w[:, 1:].any():
         return None
     data = objective.data
+    # Rows are drawn evenly, so they must count about alike.
+    if data.offset is not None or data.weights.max() * data.count > 3:
+        return None
     share = _FIRST_ROWS_PER_COLUMN * len(live) / data.count
     is_dear = objective.block_cost(len(live)) > 3 * objective.evaluation_cost
     if (

@@ -73,7 +73,7 @@ class CholeskyStep:
             thin = self._thin if is_far and not precise else None
             source, self._thin_at = thin or self._objective, at.w
             dtype = hessian_precision(source, len(self._live), precise)
-            is_first = self._hessian is None and not (thin or source.has_straights)
+            is_first = self._hessian is None and not (thin or precise or source.has_straights)
             block = first_hessian(source, at, self._live, dtype) if is_first else None
             if block is None:
                 hessian = source.hessian(source.evaluate(at.w) if thin else at)

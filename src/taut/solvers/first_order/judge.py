@@ -21,6 +21,8 @@ from taut.solvers.unpenalised import Unpenalised
 
 # A sample has about this many entries, and at least this many rows.
 _SAMPLE_ENTRIES, _SAMPLE_ROWS = 1 << 19, 1000
+# A relative gap that only rounding error in the gradient leaves.
+_ROUNDED_GAP = 1e-22
 
 
 class Judge:
@@ -37,7 +39,7 @@ class Judge:
             progress.note(gap=float(proof.gap) / (objective.null_value or 1.0))
             return Reading(at, float(proof.objective), float(proof.gap), bool(proof.shortfall <= 1))
         # Newton's decrement is dear, so it waits until the diagonal's guess at it is small.
-        goal = self._limits.tol / 100 * objective.null_value
+        goal = max(self._limits.tol / 100, _ROUNDED_GAP) * objective.null_value
         guess = float(np.square(at.gradient * objective.scaling.per_spread).sum()) / 2
         if not min(self._optimism * guess, float(at.value)) <= goal:
             return Reading(at, float(at.value))
