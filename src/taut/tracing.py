@@ -87,6 +87,8 @@ class Trace:
         width = self._objective.start.shape[1] - 1
         (models, outputs, _), columns = coefs.shape, batch.columns
         columns = np.arange(width) if isinstance(columns, slice) else columns[1:] - 1
+        order = np.argsort(columns)
+        columns, coefs = columns[order], coefs.take(order, axis=-1)
         # 32-bit indices where they suffice: scikit-learn refuses wider ones.
         kind = np.int32 if outputs * width < 2**31 else np.int64
         positions = np.empty(coefs.shape, kind)
@@ -94,6 +96,4 @@ class Trace:
         edges = np.zeros(models + 1, kind)
         edges[1:] = is_stored.sum(axis=(1, 2)).cumsum()
         stored = coefs[is_stored], positions[is_stored], edges
-        made = sparse.csr_array(stored, (models, outputs * width))
-        made.sort_indices()
-        return made
+        return sparse.csr_array(stored, (models, outputs * width))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from taut.arrays import Floats, Integers
-from taut.compiled import kernel, prefetch
+from taut.compiled import inlined, kernel, plain, prefetch
 from taut.matrices import lanes
 from taut.matrices.dense_kernels import Array, read_only, zeros
 
@@ -25,10 +25,20 @@ def gram(
     # Products with denormal numbers are a hundred times slower, and add nothing.
     roots[roots < np.finfo(dtype).tiny ** 0.25] = 0
     ready, out = zeros(_ROWS, size, dtype), zeros(size + 5, size, dtype)
-    _gram(read_only(X), origin, rows, roots, np.ascontiguousarray(beside), ready, out)
+    _gram(read_only(X), plain(origin), rows, roots, np.ascontiguousarray(beside), ready, out)
     product = np.empty((size, size))
     _mirrored(out, float(largest), product)
     return product
+
+
+@inlined
+def _prepare(x: Array, origin: Floats, root: float, out: Array) -> None:
+    """`out = (x - origin) * root`. The last register overlaps the one before."""
+    step, nothing = lanes.count(origin), lanes.zeros(origin, (0,))
+    for j in range(0, len(x), step):
+        at = min(j, len(x) - step)
+        values, centres = lanes.load(x, (0,), at, origin), lanes.load(origin, (0,), at, origin)
+        lanes.store(out, at, lanes.plus(nothing, root, lanes.plus(values, -1.0, centres))[0])
 
 
 @kernel
@@ -49,8 +59,7 @@ def _gram(
         for r in range(count):
             x, root, target = X[rows[first + r]], roots[first + r], ready[r, 1:]
             ready[r, 0] = root
-            for j in range(width):
-                target[j] = (x[j] - origin[j]) * root
+            _prepare(x, origin, root, target)
             for j in range(len(beside)):
                 target[width + j] = beside[j, first + r] * root
         later = first + count

@@ -77,6 +77,21 @@ def _add_to(context: Any, array: Any, starts: Any, at: Any, registers: Any) -> A
     return numba.void(array, starts, numba.intp, registers), emit
 
 
+def _store(context: Any, array: Any, at: Any, register: Any) -> Any:
+    """One register, rounded to the array's type."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        vector = ir.VectorType(context.get_value_type(array.dtype), register.count)
+        value = arguments[2]
+        if array.dtype != register.dtype:
+            value = builder.fptrunc(value, vector)
+        place = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
+        builder.store(value, place, align=4)
+
+    return numba.void(array, numba.intp, register), emit
+
+
 def _plus(context: Any, totals: Any, multiple: Any, registers: Any) -> Any:
     """`totals + multiple * registers`, where `multiple` is a number or one register."""
 
@@ -115,6 +130,7 @@ def _count(context: Any, like: Any) -> Any:
 zeros: Callable[[Any, Any], Any] = intrinsic(_zeros)
 load: Callable[[Any, Any, Any, Any], Any] = intrinsic(_load)
 add_to: Callable[[Any, Any, Any, Any], None] = intrinsic(_add_to)
+store: Callable[[Any, Any, Any], None] = intrinsic(_store)
 plus: Callable[[Any, Any, Any], Any] = intrinsic(_plus)
 total: Callable[[Any], float] = intrinsic(_total)
 count: Callable[[Any], int] = intrinsic(_count)

@@ -41,8 +41,13 @@ def predicted(data: Data, rows: Integers, columns: Selection, raw: Floats) -> Fl
     if isinstance(data.matrix, Sharded):
         etas = data.matrix.parts.at_rows(rows, _predicted, columns, raw)
         return np.concatenate([raw[..., :0], *etas], axis=-1)
-    if len(rows) == data.matrix.shape[0] and columns is EVERY:
-        return data.predictions(raw)
+    # For one model, multiplying all of an array's rows can cost less than gathering some.
+    is_plain = raw.ndim == 2 and not data.matrix.takes_any_rows
+    gathering = 0.5 * len(rows) * data.matrix.shape[1] * is_plain
+    if columns is EVERY and (
+        len(rows) == data.matrix.shape[0] or data.matrix.product_cost < gathering
+    ):
+        return data.predictions(raw).take(rows, axis=-1)
     entries_each = data.columns_read(columns)
     if data.matrix.is_sparse:
         # Chosen columns would be cut out again for each piece.

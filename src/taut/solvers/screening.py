@@ -31,8 +31,10 @@ class Check(NamedTuple):
         """The gradients on any columns, and zeros on those that were not seen."""
         if isinstance(self.seen, slice):
             return self.at.gradient.take(columns, axis=-1)
-        places = np.minimum(np.searchsorted(self.seen, columns), len(self.seen) - 1)
-        return np.asarray(self.at.gradient.take(places, axis=-1) * (self.seen[places] == columns))
+        places = np.full(self.seen[-1] + 2, -1)
+        places[self.seen] = np.arange(len(self.seen))
+        places = places.take(columns, mode="clip")
+        return np.asarray(self.at.gradient.take(places, axis=-1) * (places >= 0))
 
     def in_full(self, model: int, like: Floats) -> Floats:
         gradient = np.zeros(like.shape)

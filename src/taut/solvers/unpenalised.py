@@ -277,13 +277,20 @@ class Unpenalised:
         if not objective.may_diverge:
             return False
         directions = [at.eta if data.offset is None else at.eta - data.offset]
-        if gap < 1e-6 * objective.null_value:
+        if gap < 1e-6 * objective.null_value and self._may_shift_a_margin(move):
             directions.append(data.predictions(objective.raw(move)))
         for eta in directions:
             least, most = margin_range(objective.loss, data, eta)
             if most > 0.1 and least >= -1e-9 * min(most, 10):
                 raise InputError(objective.loss.unbounded)
         return len(directions) > 1 and most > 0.1
+
+    def _may_shift_a_margin(self, move: Floats) -> bool:
+        """By 0.1. No entry is above its column's spread over the root of its row's weight."""
+        data, effects = self.objective.data, np.abs(move * self.objective.scaling.spread).sum()
+        return data.is_sharded or not effects < 0.1 * np.sqrt(
+            data.weights[data.weighted_rows].min()
+        )
 
 
 def margin_range(loss: Loss, data: Data, eta: Floats) -> tuple[float, float]:
