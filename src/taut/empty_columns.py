@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from taut.arrays import Integers
+from taut.features.learnt import filled_columns
 from taut.model import Model
 from taut.parameters import Parameters
 from taut.records import Path
@@ -62,7 +63,7 @@ def _few_filled(options: Options, X: Any, width: int) -> Integers | None:
     by_column = options.features, options.penalty_factor, options.bounds, options.feature_groups
     if any(option is not None for option in by_column):
         return None
-    is_filled, found = np.zeros(width, bool), mapped(_filled, X)
+    is_filled, found = np.zeros(width, bool), mapped(filled_columns, X, width / _SPARSITY)
     for columns in found.each() if isinstance(found, Shards) else [found]:
         is_filled[[] if columns is None else columns] = True
     filled = np.flatnonzero(is_filled)
@@ -71,12 +72,6 @@ def _few_filled(options: Options, X: Any, width: int) -> Integers | None:
 
 def _scaled_as_whole(options: Options) -> Options:
     return replace(options, standardize=False) if str(options.standardize) == "auto" else options
-
-
-def _filled(X: csr_array) -> Integers:
-    is_filled = np.zeros(X.shape[1], bool)
-    is_filled[X.indices] = True
-    return np.flatnonzero(is_filled)
 
 
 def _narrowed(X: csr_array, filled: Integers) -> csr_array:

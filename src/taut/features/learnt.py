@@ -133,7 +133,7 @@ class Features(PicklesFields):
 
 def filled_columns(made: Array2D, enough: float = np.inf) -> Integers:
     """Those of a sparse array that have an entry, or more than `enough` of them."""
-    if made.shape[1] > MOST_COLUMNS:
+    if made.shape[1] > max(MOST_COLUMNS, 8 * made.nnz):
         return np.unique(made.indices).astype(np.intp)
     is_filled = np.zeros(made.shape[1], bool)
     for span in spans(made.nnz, max(made.shape[1] // 4, 1 << 16)):
