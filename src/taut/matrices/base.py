@@ -14,8 +14,6 @@ if TYPE_CHECKING:
 
 # A dense block of this many entries is still in cache for its second product.
 BLOCK_ENTRIES = 1 << 19
-# Our dense kernels need a register's worth of columns. BLAS makes as quick a Gram matrix of many.
-LEAST_COLUMNS, MANY_COLUMNS = 16, 800
 # A pass of fewer nanoseconds than this ends before a second thread has woken.
 _WORTH_A_THREAD = 100_000
 _ABOVE = ~np.tri(128, dtype=bool)

@@ -7,11 +7,12 @@ import numpy as np
 from taut.arrays import Array2D, Floats, Integers
 from taut.losses.loops import Run
 from taut.matrices import dense_kernels, gram_kernel
-from taut.matrices.base import MANY_COLUMNS
 from taut.matrices.dense import Dense
 
 # BLAS copies X for two vectors or more, which this many repay.
 _MANY_VECTORS = 40
+# And it is as quick for the Gram matrix of this many columns.
+_MANY_COLUMNS = 800
 
 
 class CompiledDense(Dense):
@@ -21,7 +22,7 @@ class CompiledDense(Dense):
         vars(self).update(vars(plain))
         # A few rows must still be in the cache for their second product.
         self.has_round_trip = self.shape[1] <= 10_000
-        self.has_own_gram = self.shape[1] < MANY_COLUMNS
+        self.has_own_gram = self.shape[1] < _MANY_COLUMNS
 
     def _suits_blas(self, vectors: int) -> bool:
         return self._fit_for_blas and not 1 < vectors < _MANY_VECTORS

@@ -8,15 +8,7 @@ import numpy as np
 
 from taut import parallel
 from taut.arrays import EVERY, Array2D, Floats, Selection
-from taut.matrices.base import (
-    BLOCK_ENTRIES,
-    LEAST_COLUMNS,
-    Matrix,
-    cut,
-    origin_of,
-    row_blocks,
-    typical_rows,
-)
+from taut.matrices.base import BLOCK_ENTRIES, Matrix, cut, origin_of, row_blocks, typical_rows
 from taut.matrices.products import times
 from taut.shards.values import spaced_rows
 
@@ -69,9 +61,7 @@ class Dense(Matrix):
     @property
     def suits_kernels(self) -> bool:
         array = self._array
-        is_packed = (
-            array.flags.c_contiguous and array.flags.aligned and self.shape[1] >= LEAST_COLUMNS
-        )
+        is_packed = array.flags.c_contiguous and array.flags.aligned and self.shape[1] >= 16
         return is_packed and array.dtype in (np.float32, np.float64) and not self._is_far
 
     @property

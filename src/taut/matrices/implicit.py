@@ -1,21 +1,12 @@
 """An embedding's output, which is never written out."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from taut.arrays import EVERY, Floats, Integers, Selection
+from taut.arrays import Floats, Selection
 from taut.features.sources import Lazy
-from taut.matrices.base import (
-    BLOCK_ENTRIES,
-    LEAST_COLUMNS,
-    MANY_COLUMNS,
-    Matrix,
-    cut,
-    row_blocks,
-    typical_rows,
-)
-from taut.matrices.choice import WORTH_LOADING
+from taut.matrices.base import Matrix, row_blocks, typical_rows
 
 if TYPE_CHECKING:
     from taut.features.monomial_gram import MonomialGram
@@ -33,8 +24,6 @@ class Implicit(Matrix):
         if weights is not None:
             self.origin = far_origin(lazy[typical_rows(weights, self.shape[1])])
         self._far = np.flatnonzero(self.origin)
-        is_large = self.stored >= 8 * WORTH_LOADING
-        self.has_own_gram = is_large and LEAST_COLUMNS <= self.shape[1] < MANY_COLUMNS
 
     @property
     def stored(self) -> int:
@@ -69,18 +58,6 @@ class Implicit(Matrix):
 
     def squares(self, R: Floats, rows: slice) -> Floats:
         return self.rmatmul(R, rows, power=2)
-
-    def gram(self, rows: Integers, weights: Floats, beside: Floats, dtype: Any) -> Floats:
-        from taut.matrices import gram_kernel
-
-        def of(some: slice) -> Floats:
-            piece = np.ascontiguousarray(self._map.apply(self.source[rows[some]], EVERY))
-            every = np.arange(len(piece))
-            return gram_kernel.gram(
-                piece, self.origin, every, weights[some], beside[:, some], dtype
-            )
-
-        return np.asarray(sum(map(of, cut(len(rows), len(rows) * self.shape[1] // BLOCK_ENTRIES))))
 
     def gram_shortcut(self, rows: int) -> "MonomialGram | None":
         """It takes pieces of `source`."""

@@ -106,7 +106,7 @@ class Data:
 
     @once
     def weighted_rows(self) -> Integers:
-        return (self.weights != 0).nonzero()[0]
+        return np.flatnonzero(self.weights != 0)
 
     def total(self, function: Callable[[slice], Sequence[Any]], vectors: int = 0) -> list[Any]:
         """A pass for products, with this many `vectors` if that is known."""
