@@ -8,6 +8,7 @@ import itertools
 import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
@@ -26,6 +27,8 @@ _count = ContextVar("count", default=1)
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
 # Below this order a factorisation ends before more BLAS threads would pay for waking.
 LARGE_ORDER = 700
+# Work of fewer seconds is mostly Python, and slower on threads. Its outcome is the same anywhere.
+_BRIEF = 5e-4
 
 
 @cache
@@ -162,19 +165,27 @@ def in_order(
             stop_if_cancelled()
             yield function(item)
         return
-    turns, cancelled = threading.Semaphore(at_once), threading.Event()
+    turns, cancelled, is_brief = threading.Semaphore(at_once), threading.Event(), False
 
     def run(item: Item) -> Outcome:
+        nonlocal is_brief
         _count.set(max(count() // at_once, 1))
         _cancelled.set(cancelled)
         with turns:
             stop_if_cancelled()
-            return function(item)
+            start, outcome = time.perf_counter(), function(item)
+            is_brief = time.perf_counter() - start < _BRIEF
+            return outcome
 
     pending: deque[Future[Outcome]] = deque()
     try:
         for item in items:
             stop_if_cancelled()
+            if is_brief:
+                while pending:
+                    yield pending.popleft().result()
+                yield copy_context().run(run, item)
+                continue
             pending.append(_pool().submit(copy_context().run, run, item))
             if len(pending) > at_once:
                 yield pending.popleft().result()
