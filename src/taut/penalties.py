@@ -72,7 +72,7 @@ class ElasticNet:
         return values
 
     def value(self, w: Floats) -> Floats:
-        value = 0.0
+        value: Floats | float = 0.0
         if self.l1_ratio > 0:
             value += self.l1_ratio * (np.abs(w) @ self.factors).sum(axis=-1)
         if self.l1_ratio < 1:

@@ -92,7 +92,12 @@ class Errors:
 def errors_of(model: Model, y: Floats, eta: Floats, weights: Floats, with_loss: bool) -> Errors:
     """y is targets by rows."""
     predicted = model.predictions(eta).reshape(eta.shape).T
-    weight, roots, origin, loss = float(weights.sum()), np.sqrt(weights), y[:, weights.argmax()], 0
+    weight, roots, origin, loss = (
+        float(weights.sum()),
+        np.sqrt(weights),
+        y[:, weights.argmax()],
+        0.0,
+    )
     with np.errstate(all="ignore"):
         moved = y - origin[:, None]
         shift = (moved * (weights / weight)).sum(axis=1)

@@ -160,7 +160,7 @@ def moments(vectors: Vectors, weights: Floats, length: int) -> Floats:
     has_others = kernels.moments(vectors, weights, usual, ones, others)
     if not ones.any():
         return np.ascontiguousarray(others.T)
-    out = np.outer([usual, usual, 1.0], ones)
+    out: Floats = np.outer(np.array([usual, usual, 1.0]), ones)
     if has_others:
         out += others.T
     return out

@@ -98,7 +98,7 @@ class Sliced:
         return Twofold.sum(*by_grid[:2]).plus(Twofold.sum(*by_grid[2:])).scaled(units)
 
 
-def power_above(sizes: Floats) -> Floats:
+def power_above(sizes: Floats | float) -> Floats:
     """Powers of two, by which it is exact to divide."""
     return np.asarray(np.ldexp(1.0, np.minimum(np.frexp(sizes)[1], 1023)))
 

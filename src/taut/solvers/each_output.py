@@ -46,5 +46,5 @@ class EachOutput:
             np.sum([part.objective for part in parts], axis=0),
             np.sum([part.gap for part in parts], axis=0),
             np.all([part.converged for part in parts], axis=0),
-            np.max([part.steps for part in parts], axis=0),
+            np.array([part.steps for part in parts]).max(axis=0),
         )

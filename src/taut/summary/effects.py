@@ -61,7 +61,7 @@ def by_effect(model: Model) -> Integers:
     """The used terms, from the largest effect down."""
     used = used_terms(model)
     sizes = np.abs(model.fit.coef[:, used]).max(axis=0) * model.fit.spread[used]
-    return used[np.argsort(-sizes, kind="stable")]
+    return used.take(np.argsort(-sizes, kind="stable"))
 
 
 def terms(model: Model) -> dict[str, Any]:
