@@ -87,6 +87,7 @@ def cyanure(solver: str, first_exponent: int, threads: int = -1, **options: obje
     return Contender(name, "with_cyanure.logistic", options, first_exponent)
 
 
+NEWTON_CD, NEWTON_CD_GRAM = (sklearn_logistic(s, -4) for s in ("newton-cd", "newton-cd-gram"))
 # liblinear penalises the intercept; a large scaling makes that penalty small.
 L1_LOGISTIC_ONE_ALPHA_AT_A_TIME = (
     sklearn_logistic("liblinear", -1, intercept_scaling=100),

@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 import workloads
 
-Loss: TypeAlias = Literal[
-    "squared", "huber", "poisson", "gamma", "logistic", "softmax", "squared_hinge"
-]
-Penalty: TypeAlias = Literal["lasso", "elasticnet", "group", "ridge", "l0", "none"]
+type Loss = Literal["squared", "huber", "poisson", "gamma", "logistic", "softmax", "squared_hinge"]
+type Penalty = Literal["lasso", "elasticnet", "group", "ridge", "l0", "none"]
 
 PATH_LENGTH = 100
 FOLDS = 10

@@ -6,7 +6,6 @@ except where `y` is itself counts, amounts or the numbers of several classes.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,8 +13,8 @@ from scipy import sparse
 import public_data
 from folders import DATA
 
-Matrix: TypeAlias = np.ndarray | sparse.csr_array
-Data: TypeAlias = tuple[Matrix, np.ndarray]
+type Matrix = np.ndarray | sparse.csr_array
+type Data = tuple[Matrix, np.ndarray]
 
 TRUE_WEIGHTS = 50
 SIGNAL_TO_NOISE = 3

@@ -45,7 +45,7 @@ def test_regression_attributes_are_shaped_as_in_scikit_learn(example, targets):
 def test_logistic_loss_matches_scikit_learn(example, target):
     X, y = example.X, getattr(example, target)
     ours = taut.Classifier(alpha=0.05, standardize=False).fit(X, y)
-    theirs = LogisticRegression(C=1 / (200 * 0.05), solver="newton-cg", tol=1e-12).fit(X, y)
+    theirs = LogisticRegression(alpha=200 * 0.05, solver="newton-cg", tol=1e-12).fit(X, y)
     assert_array_equal(ours.predict(X), theirs.predict(X), strict=True)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-7, strict=True)
     for method in ("decision_function", "predict_proba", "predict_log_proba"):

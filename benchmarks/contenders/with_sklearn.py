@@ -1,4 +1,4 @@
-"""scikit-learn's lasso alpha is ours; its ridge alpha is `n * alpha`, its C `1 / (n * alpha)`.
+"""scikit-learn's lasso alpha is ours; that of its ridge and logistic models is `n * alpha`.
 
 The alpha of its SGD estimators is ours, whatever the penalty.
 """
@@ -95,7 +95,7 @@ def logistic(problem: Problem, tol: float, dtype: str = "float64", **options: An
     )
     coefs, intercepts = [], []
     for alpha in problem.alphas:
-        model.set_params(C=1 / (len(problem.y) * alpha) if alpha else np.inf).fit(X, problem.y)
+        model.set_params(alpha=len(problem.y) * alpha).fit(X, problem.y)
         coefs.append(model.coef_.flatten())
         intercepts.append(model.intercept_.squeeze().copy())
     return Fit(problem.alphas, np.array(coefs), np.array(intercepts))
@@ -104,7 +104,7 @@ def logistic(problem: Problem, tol: float, dtype: str = "float64", **options: An
 def logistic_cv(problem: Problem, tol: float, solver: str) -> Fit:
     rows = len(problem.y)
     model = linear_model.LogisticRegressionCV(
-        Cs=1 / (rows * problem.alphas),
+        alphas=rows * problem.alphas,
         l1_ratios=(problem.l1_ratio,),
         cv=PredefinedSplit(problem.fold_of_row),
         scoring="neg_log_loss",
@@ -112,9 +112,8 @@ def logistic_cv(problem: Problem, tol: float, solver: str) -> Fit:
         tol=tol,
         max_iter=MAX_ITER,
         n_jobs=-1,
-        use_legacy_attributes=False,
     ).fit(problem.X, problem.y)
-    return Fit.single(1 / (rows * model.C_), model.coef_, model.intercept_, chosen=True)
+    return Fit.single(model.alpha_ / rows, model.coef_, model.intercept_, chosen=True)
 
 
 def ridge_sgd(problem: Problem, epochs: int, average: bool) -> Fit:

@@ -96,7 +96,7 @@ def ngrams():
         model = make_pipeline(
             HashingVectorizer(analyzer="char", ngram_range=(3, 5), alternate_sign=False, norm=None),
             TfidfTransformer(sublinear_tf=True),
-            LogisticRegression(C=1 / (len(y) * ALPHA), solver=variant, dual=True, tol=0.1),
+            LogisticRegression(alpha=len(y) * ALPHA, solver=variant, dual=True, tol=0.1),
         )
     return lambda: model.fit(train, y), lambda _: log_loss(y_test, model.predict_proba(test))
 
@@ -110,7 +110,7 @@ def frame():
         model = last = glum("binomial", 1e-3)
     else:
         tol = {"lbfgs": 1e-5, "newton-cholesky": 1e-3}[variant]
-        last = LogisticRegression(C=1 / (len(y) * ALPHA), solver=variant, tol=tol, max_iter=1000)
+        last = LogisticRegression(alpha=len(y) * ALPHA, solver=variant, tol=tol, max_iter=1000)
         model = one_hot(last)
 
     def objective(_):

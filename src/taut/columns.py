@@ -31,7 +31,7 @@ class Columns:
     width: int
     encoding: Encoding | None = None
     index_base: int | None = None
-    features: "Features | None" = None
+    features: Features | None = None
     is_text: bool = False
 
     def __post_init__(self) -> None:
@@ -149,7 +149,7 @@ class Columns:
         assert self.encoding is not None
         return encode(self.encoding, matched)
 
-    def _matched(self, X: Any, model_name: str) -> "Array2D | Frame | Table":
+    def _matched(self, X: Any, model_name: str) -> Array2D | Frame | Table:
         """An array, or a table still to encode. Columns go by name if both have names."""
         source = as_tabular(X)
         if source is not None:
@@ -175,7 +175,7 @@ class Columns:
         self._require_width(matrix.shape[1], model_name)
         return matrix
 
-    def _matched_table(self, source: "Frame | Table", model_name: str) -> "Array2D | Frame | Table":
+    def _matched_table(self, source: Frame | Table, model_name: str) -> Array2D | Frame | Table:
         from taut.tables import matrix as encoded
         from taut.tables.table import Table
 

@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NewType, TypeVar, cast
+from typing import Any, NewType, cast
 
 import numba
 from llvmlite import ir
@@ -23,7 +23,6 @@ from numba.core import cgutils, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 # An address. Numba would take a tenth of a millisecond to type a function at each call.
 Callback = NewType("Callback", int)
 
@@ -41,7 +40,7 @@ _callbacks: list[Any] = []
 _uncached: set[Callable[..., Any]] = set()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, and cache on disk where some folder can be written."""
     return cast(Function, _cached(partial(numba.njit, **_OPTIONS), function))
 
@@ -111,12 +110,12 @@ def plain(array: NDArray[Any]) -> NDArray[Any]:
     return array if array.flags.carray else array.copy()
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A piece of a kernel, which is pasted into its callers so that it costs no call."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
-def specialised(function: Function) -> Function:
+def specialised[Function: Callable[..., Any]](function: Function) -> Function:
     """The same, but compiled first for its arguments' types, so that a test for None is free."""
     return cast(
         Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)

@@ -8,7 +8,7 @@ import hashlib
 import json
 import math
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -26,8 +26,8 @@ _DEEPEST = 128
 # What comes of using a value of the wrong type, size or depth.
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
-Document: TypeAlias = dict[str, Any]
-Tensors: TypeAlias = dict[str, NDArray[Any]]
+type Document = dict[str, Any]
+type Tensors = dict[str, NDArray[Any]]
 
 
 def pack(document: Document) -> bytes:

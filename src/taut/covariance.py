@@ -6,7 +6,8 @@ root of `inv(H)`, which has half its range of sizes.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias, cast
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 from scipy.linalg import block_diag, helmert, lapack
@@ -19,7 +20,6 @@ from taut.losses import probabilities
 from taut.objectives.data import Data
 from taut.objectives.rows import RowObjective
 from taut.objectives.sums import Chosen
-from taut.once import once
 from taut.problem import Problem
 from taut.records import MOST_FOR_LEAST_SQUARES, Errors, Posterior
 from taut.settings import Settings
@@ -28,7 +28,7 @@ from taut.solvers.unpenalised import Unpenalised
 from taut.solvers.user_rows import UserRows
 
 # From stacked coefficients to those of the user's own terms, and what they add to the intercept.
-Shown: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
+type Shown = Callable[[Floats], tuple[Floats, Floats]]
 
 MOST_COEFFICIENTS = 2000
 # A fit is about one exact Gram pass, and the sandwich another. Up to this many multiplications,
@@ -62,7 +62,7 @@ class _Design:
                 raise _SingularError
             self.basis = self.basis @ lapack.dtrtri(upper)[0]
 
-    @once
+    @cached_property
     def _rows(self) -> UserRows:
         return UserRows(self._problem, self.objective.scaling)
 

@@ -56,7 +56,7 @@ class Embedded:
         settings: Settings,
         outputs: int,
         like: Features | None = None,
-    ) -> "Embedded":
+    ) -> Embedded:
         """A fold keeps the same columns as `like`, which is on all rows."""
         weights = context.weights
         room = _room(embedding, len(weights), settings)
@@ -78,7 +78,7 @@ class Embedded:
         _require_few_columns(embedding, context, settings, outputs)
         return cls(Features(embedding), source, made, weights)
 
-    def derived(self, relearn: Callable[[Integers], "Embedded"] | None = None) -> Derived:
+    def derived(self, relearn: Callable[[Integers], Embedded] | None = None) -> Derived:
         own = True if self.basis else self.features.map.own_scale(self.features.positions())
 
         def again(rows: Integers) -> tuple[Array2D, Derived]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -15,8 +15,6 @@ from taut.records import Path
 from taut.settings import Settings
 from taut.shards.values import Shards, mapped
 from taut.widening import widened_fit, widened_path
-
-Options = TypeVar("Options", Parameters, Settings)
 
 # With fewer than one column in 20 filled, X is over 95% zeros and so is not standardised.
 _SPARSITY = 20
@@ -57,7 +55,9 @@ def path_on_filled_columns(
     return widened_path(path(_scaled_as_whole(settings), _narrowed(X, filled)), filled, X.shape[1])
 
 
-def _few_filled(options: Options, X: Any, width: int) -> Integers | None:
+def _few_filled[Options: (Parameters, Settings)](
+    options: Options, X: Any, width: int
+) -> Integers | None:
     """The columns with an entry, if it pays to leave out the others and the `options` allow it."""
     # Each of these counts on the columns' positions, and a bound may exclude 0.
     by_column = options.features, options.penalty_factor, options.bounds, options.feature_groups
@@ -70,7 +70,7 @@ def _few_filled(options: Options, X: Any, width: int) -> Integers | None:
     return filled if 0 < len(filled) * _SPARSITY < width else None
 
 
-def _scaled_as_whole(options: Options) -> Options:
+def _scaled_as_whole[Options: (Parameters, Settings)](options: Options) -> Options:
     return replace(options, standardize=False) if str(options.standardize) == "auto" else options
 
 

@@ -75,7 +75,7 @@ def _require_expressible(encoding: Encoding) -> None:
         raise InputError("An ONNX input needs a name, and a column has none. Name it and refit.")
 
 
-def _table_terms(graph: "_Graph", encoding: Encoding, weights: Floats) -> list[str]:
+def _table_terms(graph: _Graph, encoding: Encoding, weights: Floats) -> list[str]:
     """Rows by outputs: one term for each category, and up to two for all the numbers."""
     terms, numbers, columns, starts = [], [], [], []
     for column, start in zip(encoding.columns, encoding.starts, strict=False):
@@ -107,7 +107,7 @@ def _table_terms(graph: "_Graph", encoding: Encoding, weights: Floats) -> list[s
     return terms
 
 
-def _category_term(graph: "_Graph", column: Column, weights: Floats) -> str:
+def _category_term(graph: _Graph, column: Column, weights: Floats) -> str:
     """Look up each cell's row of `weights`. An added row of zeros serves unseen levels."""
     from taut.tables.text_column import GAPS
 
@@ -129,7 +129,7 @@ def _category_term(graph: "_Graph", column: Column, weights: Floats) -> str:
     return graph.node("Gather", graph.constant(np.pad(weights, ((0, 1), (0, 0)))), codes)
 
 
-def _offset_term(graph: "_Graph", model: Model) -> str:
+def _offset_term(graph: _Graph, model: Model) -> str:
     given, outputs = model.target.offset, len(model.fit.intercept)
     name = given if isinstance(given, str) else graph.free("offset")
     if not name:
@@ -144,7 +144,7 @@ def _offset_term(graph: "_Graph", model: Model) -> str:
     return column
 
 
-def _add_outputs(graph: "_Graph", model: Model, eta: str, outputs: int) -> None:
+def _add_outputs(graph: _Graph, model: Model, eta: str, outputs: int) -> None:
     if model.has_log_link:
         eta = graph.node("Exp", eta)
     if model.target.classes is not None:

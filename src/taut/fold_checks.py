@@ -33,7 +33,7 @@ def checked_pairs(pairs: Iterable[Any], rows: int) -> list[Split]:
     for number, pair in enumerate(pairs):
         try:
             train, test = pair
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"cv[{number}] must be a (train, test) pair of row numbers; got {quote(pair)}."
             ) from None

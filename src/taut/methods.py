@@ -58,7 +58,7 @@ class GD(_Method):
     def rounds(self) -> int | None:
         return self.iterations
 
-    def checked(self) -> "GD":
+    def checked(self) -> GD:
         tol = self.gradient_tol
         if not (tol is None or (is_number(tol) and tol >= 0)):
             refuse("gradient_tol", "a finite number that is 0 or more, or None", tol)
@@ -96,7 +96,7 @@ class SGD(_Method):
     def rounds(self) -> int | None:
         return self.epochs
 
-    def checked(self) -> "SGD":
+    def checked(self) -> SGD:
         """With `early_stopping` as the share of rows to hold out."""
         share = self.early_stopping
         if not (is_number(share) and 0 < share <= 0.5):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -120,7 +120,7 @@ class Model:
 
 
 # What a user can ask for: one of the methods above that take the linear predictor.
-Output: TypeAlias = Callable[[Model, Floats], NDArray[Any]]
+type Output = Callable[[Model, Floats], NDArray[Any]]
 
 
 def _require_finite(predictions: Floats) -> Floats:

@@ -15,13 +15,10 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import scipy.linalg  # noqa: F401  Loads SciPy's BLAS before the controller looks for it.
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 _count = ContextVar("count", default=1)
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
@@ -77,8 +74,7 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def threads(n_jobs: int | None) -> Iterator[None]:
     """Let the enclosed work use `n_jobs` threads, or every core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    token = _count.set(n_jobs or cores or 1)
+    token = _count.set(n_jobs or os.process_cpu_count() or 1)
     try:
         with _hold:
             yield
@@ -98,7 +94,9 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
-def _share_out(work: Callable[[Sequence[Item]], Outcome], items: Sequence[Item]) -> list[Outcome]:
+def _share_out[Item, Outcome](
+    work: Callable[[Sequence[Item]], Outcome], items: Sequence[Item]
+) -> list[Outcome]:
     shares = min(count(), len(items))
     if shares <= 1:
         return [work(items)]
@@ -124,7 +122,9 @@ def _share_out(work: Callable[[Sequence[Item]], Outcome], items: Sequence[Item])
         cancelled.set()
 
 
-def each(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+def each[Item, Outcome](
+    function: Callable[[Item], Outcome], items: Sequence[Item]
+) -> list[Outcome]:
     """`[function(item) for item in items]`, on all threads. Each takes the next that is left."""
     outcomes: list[Any] = [None] * len(items)
     places = itertools.count()
@@ -138,7 +138,7 @@ def each(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Out
     return outcomes
 
 
-def total(function: Callable[[Item], Sequence[Any]], items: Sequence[Item]) -> list[Any]:
+def total[Item](function: Callable[[Item], Sequence[Any]], items: Sequence[Item]) -> list[Any]:
     """Sum `function(item)` field by field, in place: each call must return arrays of its own."""
 
     if len(items) == 1:
@@ -155,7 +155,7 @@ def total(function: Callable[[Item], Sequence[Any]], items: Sequence[Item]) -> l
     return add(iter(_share_out(lambda share: add(map(function, share)), items)))
 
 
-def in_order(
+def in_order[Item, Outcome](
     function: Callable[[Item], Outcome], items: Sequence[Item], at_once: int
 ) -> Iterator[Outcome]:
     """`map`, a few items ahead of the caller. Those that run `at_once` divide the threads."""
@@ -200,7 +200,7 @@ def in_order(
         cancelled.set()
 
 
-def factorise(routine: Callable[[Any], Outcome], square: Any) -> Outcome:
+def factorise[Outcome](routine: Callable[[Any], Outcome], square: Any) -> Outcome:
     """Run one of NumPy's LAPACK routines; a large one on all threads, leaving Ctrl-C live."""
     if len(square) < LARGE_ORDER or _cancelled.get() is not None:
         return routine(square)

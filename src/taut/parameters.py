@@ -1,7 +1,7 @@
 """The keyword parameters of a model, as the user wrote them."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from taut.methods import GD, SGD
 from taut.selection.scores import OTHER_NAMES, SCORES
 from taut.settings import Settings
 
-Task: TypeAlias = Literal["regression", "classification"]
+type Task = Literal["regression", "classification"]
 
 # The first loss of each task is its default.
 LOSSES: dict[Task, tuple[str, ...]] = {
@@ -57,7 +57,7 @@ class Parameters(Keywords):
     """Unchecked until `settings` is called, as scikit-learn's conventions require."""
 
     @classmethod
-    def of(cls, estimator: Keywords) -> "Parameters":
+    def of(cls, estimator: Keywords) -> Parameters:
         # `get_params` inspects a signature at each call, which is a large share of a small fit.
         return cls(**{name: getattr(estimator, name) for name in _NAMES})
 

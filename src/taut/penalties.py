@@ -1,12 +1,12 @@
 """Penalties, on coefficients that are outputs by columns, with any leading axes for models."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from taut.arrays import Booleans, Floats, Integers
-from taut.once import once
 
 _MODEL = (-2, -1)
 
@@ -36,23 +36,23 @@ class ElasticNet:
         """Whether each coefficient is on its own, and has only its sign to find."""
         return self.box is None
 
-    @once
+    @cached_property
     def strength(self) -> Floats:
         return np.asarray(self.alpha, np.float64)[..., None, None] * self.factors
 
-    @once
+    @cached_property
     def l1(self) -> Floats:
         return self.l1_ratio * self.strength
 
-    @once
+    @cached_property
     def l2(self) -> Floats:
         return (1 - self.l1_ratio) * self.strength
 
-    @once
+    @cached_property
     def free(self) -> Integers:
         return np.asarray((self.factors == 0).nonzero()[0])
 
-    @once
+    @cached_property
     def per_factor(self) -> Floats:
         return 1 / np.where(self.factors > 0, self.factors, np.inf)
 
@@ -185,7 +185,7 @@ class GroupLasso(ElasticNet):
     def value(self, w: Floats) -> Floats:
         return np.asarray(self.alpha * (self.sizes(w)[..., 0, :] @ self._shares))
 
-    @once
+    @cached_property
     def _shares(self) -> Floats:
         return np.asarray(self.factors / np.bincount(self.groups)[self.groups])
 

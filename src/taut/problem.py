@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -38,11 +37,11 @@ class Derived:
     """
 
     own_scale: Booleans | bool
-    relearn: "Relearn | None"
+    relearn: Relearn | None
     stands_for: int | None = None
 
 
-Relearn: TypeAlias = Callable[[Integers], tuple[Array2D, Derived]]
+type Relearn = Callable[[Integers], tuple[Array2D, Derived]]
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class Problem:
         settings: Settings,
         derived: Derived | None = None,
         offset: Floats | None = None,
-    ) -> "Problem":
+    ) -> Problem:
         weights = even(X, 1 / X.shape[0])
         if given_weights is not None:
             weights = given_weights / given_weights.max()
@@ -115,7 +114,7 @@ class Problem:
             X, data, loss, rule, origin, derived, per_column, targets, given_weights, eagerness
         )
 
-    def as_learnt_from(self, rows: Integers) -> "Problem":
+    def as_learnt_from(self, rows: Integers) -> Problem:
         """The problem as a fold with these training rows would have encoded it."""
         if self.derived.relearn is None:
             return self

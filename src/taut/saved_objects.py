@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from importlib import import_module
 from numbers import Real
-from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, TypeAliasType, Union, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +28,6 @@ _ARRAY_TYPES: dict[Any, tuple[type, ...]] = {
     Integers: (np.int64, np.int32),
     Booleans: (np.bool_,),
 }
-
-Record = TypeVar("Record")
 
 
 def to_entry(value: Any) -> Any:
@@ -87,7 +84,7 @@ def is_unsaved(value: Any) -> bool:
     return isinstance(value, str) and value.endswith(", not saved>")
 
 
-def built(kind: type[Record], values: Mapping[str, Any]) -> Record:
+def built[Record](kind: type[Record], values: Mapping[str, Any]) -> Record:
     """A dataclass from a file's values, which must have the types that its fields declare."""
     values = dict(values)
     for field in fields(kind):  # type: ignore[arg-type]
@@ -104,16 +101,17 @@ def has_type(value: Any, hint: Any) -> bool:
     origin, parts = get_origin(hint), get_args(hint)
     if hint in _ARRAY_TYPES:
         return isinstance(value, np.ndarray) and value.dtype in _ARRAY_TYPES[hint]
+    if isinstance(hint, TypeAliasType):
+        return has_type(value, hint.__value__)
     if origin is NDArray:
-        # From NumPy 2.5 on, this is an alias and no class.
         return isinstance(value, np.ndarray)
-    if origin in (Union, UnionType):
+    if origin is Union:
         return any(has_type(value, part) for part in parts)
     if origin is Literal:
         return isinstance(value, str) and value in parts
     if origin is tuple and isinstance(value, tuple):
         parts = parts[:1] * len(value) if parts[-1] is ... else parts
-        return len(value) == len(parts) and all(map(has_type, value, parts))
+        return len(value) == len(parts) and all(map(has_type, value, parts, strict=True))
     if hint is int:
         return type(value) is int and 0 <= value < 2**63
     return hint is Any or isinstance(value, origin or hint)

@@ -75,7 +75,7 @@ class Scan(Request, Scanned):
     def whole(self) -> Opened | None:
         return self._reader.whole(self) if self.client is None and self.fits else None
 
-    def recut(self, shards: int) -> "Scan | None":
+    def recut(self, shards: int) -> Scan | None:
         if not all(file != "-" and Path(file).is_file() for file in self.files):
             return None
         nbytes = sum(self._reader.size(File.named(file), 1e6) for file in self.files)
@@ -86,7 +86,7 @@ class Scan(Request, Scanned):
     def values(self) -> NDArray[Any]:
         return self._reader.values(self) if self.kind == "npy" else super().values()
 
-    def aligned(self, runner: "Runner", edges: Integers, name: str) -> Shards:
+    def aligned(self, runner: Runner, edges: Integers, name: str) -> Shards:
         if self.kind != "npy":
             return super().aligned(runner, edges, name)
         shards: Shards = self._reader.aligned(self, runner, edges, name)

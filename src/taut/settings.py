@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from taut.errors import InputError
 from taut.losses import FOR_CLASSES, FOR_NUMBERS
 from taut.methods import GD, MOST_ROUNDS, SGD
 
-PenaltyName: TypeAlias = Literal["ridge", "lasso", "elasticnet", "group", "l0", "none"]
-Rule: TypeAlias = Literal["min", "1se"]
+type PenaltyName = Literal["ridge", "lasso", "elasticnet", "group", "l0", "none"]
+type Rule = Literal["min", "1se"]
 
-_PENALTIES, _RULES = get_args(PenaltyName), get_args(Rule)
+_PENALTIES, _RULES = get_args(PenaltyName.__value__), get_args(Rule.__value__)
 
 MOST_ALPHAS = 100_000
 # A coefficient that tends to zero, and so costs nothing, but is still in the model.

@@ -41,7 +41,7 @@ class _Sizes:
     trace: Trace
 
     @classmethod
-    def of(cls, problem: Problem, job: Job, objective: Objective) -> "_Sizes":
+    def of(cls, problem: Problem, job: Job, objective: Objective) -> _Sizes:
         solver = job.solver(objective)
         assert isinstance(solver, SubsetPath)
         return cls(job, solver, Trace(problem, objective, is_sparse=True))

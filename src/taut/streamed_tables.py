@@ -35,7 +35,7 @@ def in_memory(task: Task, settings: Settings, opened: Opened, given: Given) -> T
     given = _with_labels(task, settings.loss, opened, given)
     name, (y, kept) = target_name(given.y), without_gaps(given.y, X.shape[0])
     if kept:
-        X, given = X[kept.rows], Given(y, *map(kept.of, given[1:], given._fields[1:]))
+        X, given = X[kept.rows], Given(y, *map(kept.of, given[1:], given._fields[1:], strict=True))
     data = prepare(task, settings, X, given)
     outputs = replace(data.outputs, target=replace(data.outputs.target, name=name))
     return as_opened(replace(data, outputs=outputs), opened, kept)
@@ -99,7 +99,7 @@ def _read(task: Task, loss: str, table: AnyTable, given: Given) -> Given:
         return read_column(table, values, "number")
 
     readers = roles.read_weights, roles.read_offsets, roles.read_groups
-    return Given(y, *map(read, given[1:], readers))
+    return Given(y, *map(read, given[1:], readers, strict=True))
 
 
 def _with_a_target(X: Any, given: Given) -> tuple[Any, Given, Kept | None]:

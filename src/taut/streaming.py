@@ -107,7 +107,7 @@ def _classes_seen(whole: Opened, y: Any) -> int:
         y = whole.rows.column(y)
     try:
         return len({str(label) for part in (y[:2000], y[:: len(y) // 2000 + 1]) for label in part})
-    except (TypeError, LookupError):
+    except TypeError, LookupError:
         return 1
 
 

@@ -60,7 +60,7 @@ class Training:
     offset: Floats | None
     groups: Any = None
     left_out: int = 0
-    embedded: "Embedded | None" = None
+    embedded: Embedded | None = None
 
 
 def prepare(
@@ -68,7 +68,7 @@ def prepare(
     settings: Settings,
     X: Any,
     given: Given,
-    like: "Model | None" = None,
+    like: Model | None = None,
     classes: Any = None,
 ) -> Training:
     """A later batch is encoded `like` an earlier model's rows. `classes` may exceed those in y."""
@@ -179,9 +179,7 @@ def _embedded(plain: Training, inputs: Inputs) -> Training:
     return replace(plain, X=whole.X, derived=derived, settings=settings, embedded=whole)
 
 
-def _as_before(
-    X: Any, like: "Model", settings: Settings
-) -> tuple[Array2D, Columns, Derived | None]:
+def _as_before(X: Any, like: Model, settings: Settings) -> tuple[Array2D, Columns, Derived | None]:
     columns, source = like.columns, like.columns.source(X, like.name)
     if columns.features is None:
         encoding = columns.encoding
@@ -194,7 +192,7 @@ def _as_before(
     return made, replace(columns, features=features), derived
 
 
-def _require_same_target(outputs: Outputs, like: "Model") -> None:
+def _require_same_target(outputs: Outputs, like: Model) -> None:
     old, new = like.target.classes, outputs.target.classes
     if old is not None and new is not None and old.tolist() != new.tolist():
         raise InputError(

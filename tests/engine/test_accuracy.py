@@ -61,7 +61,7 @@ def peer_minimum(reference, y, alpha):
     ratio, rows = reference.l1_ratio, len(y)
     if reference.kind in KINDS[2:]:
         peer = linear_model.LogisticRegression(
-            C=1 / (rows * alpha) if alpha else np.inf,
+            alpha=rows * alpha,
             l1_ratio=ratio,
             solver="saga" if ratio else "newton-cg",
             tol=1e-8 if ratio else 1e-10,

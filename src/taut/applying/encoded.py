@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from taut.inputs.frames import Frame
 
 
-def predict(encoding: Encoding, table: "Frame | Table", coef: Floats) -> Floats:
+def predict(encoding: Encoding, table: Frame | Table, coef: Floats) -> Floats:
     """`matrix @ coef.T`, without writing the matrix out."""
     eta, blocks = np.zeros((len(table), len(coef))), row_blocks(len(table), len(coef))
     for entry in _new_entries(encoding, table):
@@ -41,19 +41,19 @@ def predict(encoding: Encoding, table: "Frame | Table", coef: Floats) -> Floats:
     return eta
 
 
-def encode(encoding: Encoding, table: "Frame | Table") -> Array2D:
+def encode(encoding: Encoding, table: Frame | Table) -> Array2D:
     entries, shape = list(_new_entries(encoding, table)), (len(table), encoding.size)
     numbers = assembled(entries, shape, is_dense(shape, len(entries)))
     names = [column.name for column in encoding.columns if column.kind == "text"]
     return beside(numbers, free_texts(_as_table(table, names), names)) if names else numbers
 
 
-def _as_table(source: "Frame | Table", names: list[str]) -> Table:
+def _as_table(source: Frame | Table, names: list[str]) -> Table:
     """With at least these columns."""
     return source if isinstance(source, Table) else source.select(names).table()
 
 
-def _read(columns: list[Column], source: "Frame | Table") -> Iterator[Typed | Floats]:
+def _read(columns: list[Column], source: Frame | Table) -> Iterator[Typed | Floats]:
     """An array is of numbers that neither have a gap nor had one in training."""
     plain = {c.name: c.kind for c in columns if not (c.has_value and c.missing)}
     at_hand = {} if isinstance(source, Table) else source.at_hand(plain)
@@ -66,7 +66,7 @@ def _read(columns: list[Column], source: "Frame | Table") -> Iterator[Typed | Fl
             yield as_levels(cells) if isinstance(cells, Coded) else cells
 
 
-def _new_entries(encoding: Encoding, table: "Frame | Table") -> Iterator[Entry]:
+def _new_entries(encoding: Encoding, table: Frame | Table) -> Iterator[Entry]:
     found: Surprises = {}
     used = {s: c for c, s in zip(encoding.columns, encoding.starts, strict=False) if c.size}
     for (start, column), series in zip(used.items(), _read([*used.values()], table), strict=True):

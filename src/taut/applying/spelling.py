@@ -5,7 +5,7 @@ Whether 1,234 is over a thousand, or 03/04/2024 is in March, depends on the colu
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import polars as pl
 
@@ -28,7 +28,7 @@ class Quantity(NamedTuple):
     kind: Kind
 
 
-Readings: TypeAlias = dict[Quantity, Reading]
+type Readings = dict[Quantity, Reading]
 
 
 def quantities(model: Model, batch: Batch) -> list[Quantity]:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from taut.errors import DataWarning
 from taut.inputs.targets import Target
@@ -31,7 +31,7 @@ class Surprise(NamedTuple):
 
 
 # By the column's place among the model's.
-Surprises: TypeAlias = dict[int, Surprise]
+type Surprises = dict[int, Surprise]
 
 _held: ContextVar[Surprises | None] = ContextVar("held", default=None)
 

@@ -29,8 +29,8 @@ class Hits:
     unknown: int
     loss: float
 
-    def __add__(self, other: "Hits") -> "Hits":
-        return Hits(*map(add, astuple(self), astuple(other)))
+    def __add__(self, other: Hits) -> Hits:
+        return Hits(*map(add, astuple(self), astuple(other), strict=True))
 
     @property
     def accuracy(self) -> float:
@@ -62,7 +62,7 @@ class Errors:
     error: Floats
     loss: float
 
-    def __add__(self, other: "Errors") -> "Errors":
+    def __add__(self, other: Errors) -> Errors:
         rows, weight = self.rows + other.rows, self.weight + other.weight
         if not (self.weight and other.weight):
             return replace(self if self.weight else other, rows=rows)

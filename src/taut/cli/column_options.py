@@ -13,7 +13,7 @@ from taut.parameters import Parameters
 from taut.text import quote
 
 # Turns what the user wrote for some columns into the keys that the library takes.
-Keys = Callable[[str], Sequence[str | int]]
+type Keys = Callable[[str], Sequence[str | int]]
 
 
 def split_names(items: Sequence[str], known: Collection[str]) -> list[str]:

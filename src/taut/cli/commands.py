@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def fit(
     source: Source,
     roles: Roles,
-    request: "Request",
+    request: Request,
     output: Path | None,
     report: Path | None,
     as_json: bool,

@@ -38,7 +38,7 @@ class Request:
     def check(self) -> None:
         """A mistyped option should not wait for a large file to be read."""
         if self.stated_task is not None:
-            require_choice("--task", self.stated_task, get_args(Task))
+            require_choice("--task", self.stated_task, get_args(Task.__value__))
         if (loss := self.options["loss"]) is not None:
             known = dict.fromkeys(name for names in LOSSES.values() for name in names)
             require_choice("--loss", loss, tuple(known))

@@ -71,7 +71,7 @@ class Source:
         return not self._scan(total_memory() if self.memory is None else self._budget).fits
 
     @contextmanager
-    def scan(self, expected: Sequence[str] = (), **fields: Any) -> Iterator["Scan"]:
+    def scan(self, expected: Sequence[str] = (), **fields: Any) -> Iterator[Scan]:
         """`fields` are those of `Scan`."""
         budget, client = self._budget, None
         with ExitStack() as stack:
@@ -90,7 +90,7 @@ class Source:
             return min(DEFAULT_MEMORY, total_memory() / 2)
         return parse_memory(self.memory)
 
-    def _scan(self, memory: float, **fields: Any) -> "Scan":
+    def _scan(self, memory: float, **fields: Any) -> Scan:
         from taut.scanning import Scan
 
         own: dict[str, Any] = {"file_format": self.file_format, "index_base": self.index_base}
@@ -98,7 +98,7 @@ class Source:
         return Scan(files=tuple(self.files), memory=memory, options=self.options, **own | fields)
 
     @contextmanager
-    def opened(self, expected: Sequence[str] = (), **fields: Any) -> Iterator["Opened"]:
+    def opened(self, expected: Sequence[str] = (), **fields: Any) -> Iterator[Opened]:
         """The files as shards, with a note if it is their size that calls for that."""
         with self.scan(expected, **fields) as scan:
             if self.cluster is None and self.is_streamed:
@@ -118,7 +118,7 @@ class Source:
             note(line)
         return table
 
-    def examples(self, **fields: Any) -> "Opened":
+    def examples(self, **fields: Any) -> Opened:
         """Libsvm files, whole. `fields` are those of `Request`."""
         # The parser is compiled, and a table should not wait for the compiler's import.
         from taut.reading.libsvm_shards import whole

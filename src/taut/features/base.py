@@ -8,7 +8,7 @@ take `ShardedRows` of such pieces, and then the weights are `RowValues`.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from taut.features.monomial_gram import MonomialGram
     from taut.features.ngram_counts import Hashing
 
-Source: TypeAlias = Any
-Namer: TypeAlias = Callable[[Integers], list[str]]
+type Source = Any
+type Namer = Callable[[Integers], list[str]]
 # A table's column of text, or None for text by itself, and how it is hashed.
-Reading: TypeAlias = "tuple[str | None, Hashing]"
+type Reading = "tuple[str | None, Hashing]"
 
 # The most that any one array of an embedding may take.
 MOST_BYTES = 4e9
@@ -139,7 +139,7 @@ class Map(PicklesFields, ABC):
             total += R[:, rows] @ (block if power == 1 else block * block)
         return total
 
-    def gram_shortcut(self, rows: int) -> "MonomialGram | None":
+    def gram_shortcut(self, rows: int) -> MonomialGram | None:
         """Any faster way to the Gram matrix of so many rows than to multiply all pairs."""
         return None
 

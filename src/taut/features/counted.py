@@ -24,7 +24,7 @@ class Counted:
     shape: tuple[int, int]
     holds_text = True
 
-    def __getitem__(self, rows: Selection) -> "Counted":
+    def __getitem__(self, rows: Selection) -> Counted:
         total = self.shape[0]
         size = len(range(total)[rows]) if isinstance(rows, slice) else len(rows)
         if isinstance(rows, slice) and rows.indices(total) == (0, total, 1):

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from taut.arrays import Selection
 from taut.features import ngram_kernels as kernels
 from taut.features.ngram_units import Block, Characters, Words
 
-Sizes: TypeAlias = tuple[int, int] | None
+type Sizes = tuple[int, int] | None
 
 # A block's text, hashes and keys should stay in one core's cache.
 _BLOCK_CHARACTERS = 1 << 17
@@ -46,7 +46,7 @@ class Hashing:
         kinds = ((Words, self.words), (Characters, self.chars))
         return [(kind(block), sizes) for kind, sizes in kinds if sizes]
 
-    def count(self, documents: list[str]) -> "Counts":
+    def count(self, documents: list[str]) -> Counts:
         blocks = self.blocks(documents)
         keys, sizes = zip(*parallel.each(self._sorted_keys, blocks), strict=True)
         offsets = [0, *accumulate(sizes)]
@@ -102,7 +102,7 @@ class Counts:
     def __reduce__(self) -> tuple[Any, ...]:
         return Counts, (self.starts, self.indices, self.counts, self.shape[1], self._slots)
 
-    def __getitem__(self, rows: Selection) -> "Counts":
+    def __getitem__(self, rows: Selection) -> Counts:
         some = self.holding(self.counts)[rows]
         return Counts(some.indptr, some.indices, some.data, self.shape[1])
 

@@ -45,7 +45,7 @@ class Ngrams(Embedding):
     def readings(self) -> list[Reading]:
         return [(None, _hashing(self.words, self.chars, self.bits, self.lowercase))]
 
-    def learn(self, source: Source, context: Context) -> "NgramMap":
+    def learn(self, source: Source, context: Context) -> NgramMap:
         hashing = _hashing(self.words, self.chars, self.bits, self.lowercase)
         plain = NgramMap(hashing.words, hashing.chars, hashing.bits, hashing.lowercase)
         _require_text(source)

@@ -115,7 +115,7 @@ class PatchMap(Map):
         from taut.features.patch_kernels import cut, pool
 
         corners, offsets = _layout(self.image_shape, self.size, self.stride)
-        down, across = map(_bands, self._places, self.regions)
+        down, across = map(_bands, self._places, self.regions, strict=True)
         regions = np.add.outer(down * self.regions[1], across).ravel().astype(np.uintp)
         references, length = self.references.shape
         whitening, center = self.whitening.astype(np.float32), self.center.astype(np.float32)
@@ -215,7 +215,7 @@ def _sample(
     shape: tuple[int, ...],
     size: int,
     amount: int,
-    random: "np.random.Generator",
+    random: np.random.Generator,
 ) -> Floats:
     """Patches from random places, in images that are picked by weight."""
     corners, offsets = _layout(shape, size, 1)
@@ -238,7 +238,7 @@ def _normalised(patches: Floats, spread: float) -> Floats:
     return np.asarray(apart / np.sqrt(np.mean(apart**2, axis=1, keepdims=True) + CONTRAST_FLOOR))
 
 
-def _k_means(points: Floats, wanted: int, random: "np.random.Generator") -> Floats:
+def _k_means(points: Floats, wanted: int, random: np.random.Generator) -> Floats:
     # Sampled patches repeat, so as starts they would tie, and rounding would pick the winner.
     centers = 0.1 * random.standard_normal((wanted, points.shape[1]))
     each = max(_TILE_ENTRIES // wanted, 16)

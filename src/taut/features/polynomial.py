@@ -52,7 +52,7 @@ class Polynomial(Embedding):
     interaction_only: bool = False
     center: bool | None = None
 
-    def learn(self, source: Source, context: Context) -> "PolynomialMap":
+    def learn(self, source: Source, context: Context) -> PolynomialMap:
         require_numbers(source, "Polynomial")
         (rows, inputs), degree = source.shape, positive_integer("degree", self.degree)
         distinct = flag("interaction_only", self.interaction_only, "True or False")

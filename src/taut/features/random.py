@@ -229,7 +229,7 @@ class RandomFeatures(Embedding):
         return RandomMap(origin, scale, directions, bias, activation)
 
 
-def generator(random_state: Any, context: Context) -> "np.random.Generator":
+def generator(random_state: Any, context: Context) -> np.random.Generator:
     """The same draws at every call, so that all folds share them."""
     if isinstance(random_state, np.random.Generator | np.random.RandomState):
         random_state = int.from_bytes(deepcopy(random_state).bytes(16))
@@ -252,7 +252,7 @@ def _steadiness(sample: Floats) -> Floats:
     return np.asarray(np.clip(squares.mean(axis=0) * np.sqrt(5) / np.sqrt(fourth), 0.25, 1))
 
 
-def _focus(directions: Floats, sample: Floats, random: "np.random.Generator") -> None:
+def _focus(directions: Floats, sample: Floats, random: np.random.Generator) -> None:
     """Shorten `directions` outside the sample's leading axes, if little of its variance is there.
 
     Hundreds of faint axes, such as the noise of pixels, blur every feature, and it takes many more

@@ -29,11 +29,11 @@ class Mixed:
     def shape(self) -> tuple[int, int]:
         return self.numbers.shape  # type: ignore[no-any-return]
 
-    def __getitem__(self, rows: Selection) -> "Mixed":
+    def __getitem__(self, rows: Selection) -> Mixed:
         return Mixed(self.numbers[rows], {name: text[rows] for name, text in self.texts.items()})
 
     @staticmethod
-    def stacked(pieces: Sequence["Mixed"]) -> "Mixed":
+    def stacked(pieces: Sequence[Mixed]) -> Mixed:
         texts = {name: stacked([piece.texts[name] for piece in pieces]) for name in pieces[0].texts}
         return Mixed(stacked([piece.numbers for piece in pieces]), texts)
 

@@ -26,7 +26,7 @@ class Span:
     pivots: Integers
 
     @classmethod
-    def of(cls, embedding: Map, source: Source, weights: Floats) -> "Span":
+    def of(cls, embedding: Map, source: Source, weights: Floats) -> Span:
         train, others = np.flatnonzero(weights), np.flatnonzero(weights == 0)
         coordinates, order = _factorised(embedding, source, train, len(weights))
         span = cls(coordinates, order[: coordinates.shape[1]])

@@ -2,15 +2,13 @@
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from taut.arrays import Integers
 from taut.errors import InputError
 from taut.text import quote
-
-Work = TypeVar("Work")
 
 
 class Texts:
@@ -31,7 +29,7 @@ class Texts:
     def __reduce__(self) -> tuple[Any, ...]:
         return Texts, (self.documents,)
 
-    def __getitem__(self, rows: slice | Integers) -> "Texts":
+    def __getitem__(self, rows: slice | Integers) -> Texts:
         if isinstance(rows, slice):
             if rows.indices(len(self)) == (0, len(self), 1):
                 return self
@@ -44,10 +42,10 @@ class Texts:
         return some
 
     @staticmethod
-    def stacked(pieces: Sequence["Texts"]) -> "Texts":
+    def stacked(pieces: Sequence[Texts]) -> Texts:
         return Texts([document for piece in pieces for document in piece.documents])
 
-    def cached(self, key: Hashable, make: Callable[[list[str]], Work]) -> Work:
+    def cached[Work](self, key: Hashable, make: Callable[[list[str]], Work]) -> Work:
         """`make(documents)`, once. Some rows of texts that have it already take `work[rows]`."""
         with self._lock:
             if key not in self._done:

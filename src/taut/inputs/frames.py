@@ -37,13 +37,13 @@ class Frame:
     def __len__(self) -> int:
         return len(self.data)
 
-    def take(self, rows: Integers) -> "Table":
+    def take(self, rows: Integers) -> Table:
         return self.table().take(rows)
 
     def column(self, name: str) -> Any:
         return self.data[:, self._positions([name])[0]].to_native()
 
-    def select(self, names: Sequence[str]) -> "Frame":
+    def select(self, names: Sequence[str]) -> Frame:
         if tuple(names) == self.columns:
             return self
         return Frame(self.data[:, self._positions(names)], tuple(names), self.is_named)

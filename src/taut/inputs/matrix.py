@@ -61,7 +61,7 @@ def resolve_offset(X: Any, offset: Any, name: str = "offset") -> Any:
     return as_numbers(table if isinstance(table, Table) else table.table(), offset).to_numpy()
 
 
-def as_tabular(X: Any) -> "Frame | Table | None":
+def as_tabular(X: Any) -> Frame | Table | None:
     """X as a data frame or a file's table, or None if it is neither."""
     if isinstance(X, np.ndarray | list | tuple) or _is_sparse(X) or hasattr(X, "holds_text"):
         return None

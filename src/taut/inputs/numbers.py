@@ -72,7 +72,7 @@ def as_real(values: Any, name: str) -> NDArray[Any]:
 def _converts(cell: Any) -> bool:
     try:
         np.empty(1)[0] = cell
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return False
     return True
 

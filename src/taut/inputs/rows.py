@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from taut.tables.table import Table
 
 
-def given_rows(X: Any, features: Any, without: Sequence[str] = ()) -> "Source | Frame | Table":
+def given_rows(X: Any, features: Any, without: Sequence[str] = ()) -> Source | Frame | Table:
     """A table comes `without` its target and offset."""
     table = as_tabular(X)
     if table is None:
@@ -47,7 +47,7 @@ class Inputs:
     @classmethod
     def of(
         cls, rows: Any, weights: Floats | None, features: Any, reference_levels: bool = False
-    ) -> "Inputs":
+    ) -> Inputs:
         is_sharded = isinstance(rows, Shards)
         if not is_sharded and as_tabular(rows) is None:
             is_text = getattr(rows, "holds_text", False)
@@ -93,7 +93,7 @@ class Inputs:
         )
 
 
-def _plain_numbers(frame: "Frame", weights: Floats | None) -> tuple[Source, Columns] | None:
+def _plain_numbers(frame: Frame, weights: Floats | None) -> tuple[Source, Columns] | None:
     """A frame of finite numbers is used as it is, which spares a copy."""
     numbers = frame.numbers()
     if numbers is None:

@@ -78,7 +78,7 @@ class Loss(ABC):
         """The most that the loss curves between `eta` and its minimum, for compiled loops."""
         return 1.0
 
-    def damped(self, damping: float) -> "Loss":
+    def damped(self, damping: float) -> Loss:
         """The same loss, with a Hessian that is exact at 0 and never overshoots at 1."""
         return self
 

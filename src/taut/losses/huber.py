@@ -38,7 +38,7 @@ class Huber(Loss):
         sizes = np.abs(eta - y) / self.parameters(len(y))[:, None]
         return RowHessian(np.maximum(sizes <= 1, self.damping / np.maximum(sizes, 1)))
 
-    def damped(self, damping: float) -> "Huber":
+    def damped(self, damping: float) -> Huber:
         return replace(self, damping=damping)
 
     def parameters(self, outputs: int) -> Floats:

@@ -24,7 +24,7 @@ class Run(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, loss: Loss, y: Floats, weights: Floats) -> "Run":
+    def of(cls, loss: Loss, y: Floats, weights: Floats) -> Run:
         return cls(_loop(loss.entry), float(loss.parameters(1)[0]), plain(y), plain(weights))
 
 

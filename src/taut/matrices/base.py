@@ -99,12 +99,12 @@ class Matrix(ABC):
         """All rows, if that takes no copy: CSR, or row-major floats with the origin still in."""
         return None
 
-    def in_single(self) -> "Matrix":
+    def in_single(self) -> Matrix:
         """The same with quicker products in single precision, or else itself."""
         return self
 
     def round_trip(
-        self, raw: Floats, run: "Run", eta: Floats, totals: Floats, rows: slice
+        self, raw: Floats, run: Run, eta: Floats, totals: Floats, rows: slice
     ) -> tuple[Floats, Floats]:
         """Add `[1, X[rows]] @ raw` to `eta`, and return `Data.correlate` of the `run`'s multiples.
 

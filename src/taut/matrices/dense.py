@@ -128,7 +128,7 @@ class Dense(Matrix):
                 self._single = self._in_single(copy)
         return self._single or self
 
-    def _in_single(self, array: Array2D) -> "Dense":
+    def _in_single(self, array: Array2D) -> Dense:
         return Dense(array, None, None, np.float32)
 
     def in_place(self) -> Array2D | None:

@@ -4,7 +4,7 @@ BLAS cannot mix precisions, copies the array for a few vectors, and reads it onc
 A row's last register overlaps the one before, so vectors are `_laid_out` to match.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from taut.losses.loops import Run
 from taut.matrices import lanes
 from taut.matrices.vectors import aligned
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 # This many columns of several vectors stay in the cache.
 _COLUMNS = 2048

@@ -59,7 +59,7 @@ class Implicit(Matrix):
     def squares(self, R: Floats, rows: slice) -> Floats:
         return self.rmatmul(R, rows, power=2)
 
-    def gram_shortcut(self, rows: int) -> "MonomialGram | None":
+    def gram_shortcut(self, rows: int) -> MonomialGram | None:
         """It takes pieces of `source`."""
         return None if len(self._far) else self._map.gram_shortcut(rows)
 

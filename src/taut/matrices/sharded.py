@@ -40,7 +40,7 @@ class Sharded:
         self.parts = ShardedRows(parts, X.edges, X.shape[1])
 
     @classmethod
-    def of(cls, X: ShardedRows, weights: Floats | None) -> "Sharded":
+    def of(cls, X: ShardedRows, weights: Floats | None) -> Sharded:
         size = _Size(*map(sum, zip(*gathered(_size, X), strict=True)))
         origin = np.zeros(X.shape[1])
         if weights is not None:
@@ -52,18 +52,18 @@ class Sharded:
         """Ascending `rows`."""
         return stacked(self.parts.at_rows(rows, _read, columns))
 
-    def narrowed(self, columns: Selection, width: int, stored: int) -> "Sharded":
+    def narrowed(self, columns: Selection, width: int, stored: int) -> Sharded:
         """A copy of `width` columns, which the first pass over it makes."""
         return self._copy(EVERY, columns, self.parts.edges, width, stored)
 
-    def on_rows(self, picks: Shards, edges: Integers) -> "Sharded":
+    def on_rows(self, picks: Shards, edges: Integers) -> Sharded:
         """The same for each shard's own `picks`, which make these `edges`."""
         stored = self.stored * int(edges[-1]) // self.shape[0]
         return self._copy(picks, EVERY, edges, self.shape[1], stored)
 
     def _copy(
         self, rows: Any, columns: Selection, edges: Integers, width: int, stored: int
-    ) -> "Sharded":
+    ) -> Sharded:
         nbytes = stored * (12 if self.is_sparse else 8)
         cost = stored * (0.6 if self.is_sparse else 0.15) + 2.0 * edges[-1]
         X = ShardedRows(mapped(_copied, self.parts, rows, columns).kept(nbytes), edges, width)

@@ -1,6 +1,7 @@
 """A user's SciPy sparse array, read by row and, once a solver asks for columns, by column too."""
 
 import threading
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,6 @@ from scipy import sparse
 from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.matrices import vectors
 from taut.matrices.base import Matrix, origin_of, row_blocks, typical_rows
-from taut.once import once
 
 # Keeps a block's predictions and residuals in cache, and a block's work short enough for Ctrl-C.
 ROWS_EACH = 1 << 16
@@ -93,7 +93,7 @@ class Sparse(Matrix):
         piece = self._by_column()[0][:, columns]
         return piece if rows is EVERY else piece[rows]
 
-    @once
+    @cached_property
     def _entry_rows(self) -> NDArray[np.uint32]:
         return np.repeat(np.arange(self.shape[0], dtype=np.uint32), np.diff(self._csr.indptr))
 

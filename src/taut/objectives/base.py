@@ -61,5 +61,5 @@ class Objective(Protocol):
 
     def hessian(self, at: Evaluation) -> Hessian: ...
 
-    def output(self, index: int) -> "Objective":
+    def output(self, index: int) -> Objective:
         """One output's share of a quadratic objective."""

@@ -14,7 +14,7 @@ from taut.objectives.rows import RowObjective
 class ByRow(RowObjective):
     """`whole` on `columns`. An `earlier` one holds the first of them."""
 
-    def __init__(self, whole: RowObjective, columns: Integers, earlier: "ByRow | None") -> None:
+    def __init__(self, whole: RowObjective, columns: Integers, earlier: ByRow | None) -> None:
         super().__init__(whole.loss, whole.data, whole.scaling.on(columns), columns, like=whole)
         self._places, known = columns[1:] - 1, len(earlier._places) if earlier else 0
         new = self._read(slice(known, None))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -10,7 +11,6 @@ from taut import parallel
 from taut.arrays import EVERY, Floats, Integers, Selection
 from taut.matrices.base import BLOCK_ENTRIES, Matrix, cut, row_blocks
 from taut.matrices.sharded import Sharded
-from taut.once import once
 from taut.shards.values import RowValues, mapped, positives, summed
 
 # The bytes that a task holds in a pass for each output of a row.
@@ -53,12 +53,12 @@ class Data:
             return self
         return mapped(_part, self.matrix.parts, self.targets, self.weights, self.offset)
 
-    @once
+    @cached_property
     def count(self) -> int:
         """Of the rows with weight."""
         return positives(self.weights)
 
-    @once
+    @cached_property
     def typical_targets(self) -> tuple[Floats, Floats]:
         """Targets and weights with the same mean as these: themselves, or that mean alone."""
         if not self.is_sharded:
@@ -74,7 +74,7 @@ class Data:
         )
         return np.asarray(squares / np.where(sizes > 0, sizes, np.inf))
 
-    @once
+    @cached_property
     def moments(self) -> Floats:
         return self.moments_under(self.weights)
 
@@ -104,7 +104,7 @@ class Data:
 
     # The rest is for rows in memory.
 
-    @once
+    @cached_property
     def weighted_rows(self) -> Integers:
         return np.flatnonzero(self.weights != 0)
 
@@ -176,7 +176,7 @@ class Data:
     def with_offset(self, predictions: Floats, rows: Selection) -> Floats:
         return predictions if self.offset is None else predictions + self.offset[:, rows]
 
-    def on_rows(self, rows: Integers, matrix: Matrix) -> "Data":
+    def on_rows(self, rows: Integers, matrix: Matrix) -> Data:
         """Some rows, which `matrix` stands for."""
         offset = None if self.offset is None else self.offset[:, rows]
         weights = self.weights[rows] / self.weights[rows].sum()

@@ -30,11 +30,11 @@ class Quadratic:
     def block_cost(self, coordinates: int) -> float:
         return 0.006 * coordinates**3
 
-    def output(self, index: int) -> "Quadratic":
+    def output(self, index: int) -> Quadratic:
         one = slice(index, index + 1)
         return type(self)(self.gram, self.slope[one], self._at_zero[one], self.scaling)
 
-    def on(self, columns: Integers) -> "Quadratic":
+    def on(self, columns: Integers) -> Quadratic:
         """With all other columns held at zero."""
         gram, scaling = self.rows(columns, 0), self.scaling.on(columns)
         return Quadratic(gram, self.slope[:, columns], self._at_zero, scaling)
@@ -49,7 +49,7 @@ class Quadratic:
     def at_start(self) -> Evaluation:
         return self.evaluate(self.start)
 
-    def hessian(self, at: Evaluation) -> "Quadratic":
+    def hessian(self, at: Evaluation) -> Quadratic:
         return self
 
     def times(self, direction: Floats) -> Floats:

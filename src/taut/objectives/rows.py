@@ -3,6 +3,7 @@
 import math
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -18,7 +19,6 @@ from taut.objectives.base import Evaluation
 from taut.objectives.data import Data
 from taut.objectives.null import null_model
 from taut.objectives.scaling import Scaling
-from taut.once import once
 from taut.shards.values import per_row, summed
 
 # What Python itself spends on one step of a solver, in nanoseconds.
@@ -39,7 +39,7 @@ class RowObjective:
         data: Data,
         scaling: Scaling,
         columns: Integers | None = None,
-        like: "RowObjective | None" = None,
+        like: RowObjective | None = None,
     ) -> None:
         self.loss, self.data, self.scaling, self._columns = loss, data, scaling, columns
         self.quadratic, self.has_units = loss.quadratic, loss.has_units
@@ -82,15 +82,15 @@ class RowObjective:
             )
         return products.gram_cost(self.data.matrix, coordinates)
 
-    def output(self, index: int) -> "RowObjective":
+    def output(self, index: int) -> RowObjective:
         data = replace(self.data, targets=self.data.targets[index : index + 1])
         return RowObjective(self.loss, data, self.scaling, self._columns)
 
-    def on(self, columns: Integers) -> "RowObjective":
+    def on(self, columns: Integers) -> RowObjective:
         """The same objective with all other columns held at zero. It still reads them all."""
         return RowObjective(self.loss, self.data, self.scaling.on(columns), columns, like=self)
 
-    def narrowed(self, columns: Integers) -> "RowObjective":
+    def narrowed(self, columns: Integers) -> RowObjective:
         """The same for shards, on a copy of the columns where that is far quicker to read."""
         matrix, (rows, _) = self.data.matrix, self.data.matrix.shape
         assert isinstance(matrix, Sharded)
@@ -106,8 +106,8 @@ class RowObjective:
         data = replace(self.data, matrix=narrow)
         return RowObjective(self.loss, data, self.scaling.on(columns), like=self)
 
-    @once
-    def in_single(self) -> "RowObjective":
+    @cached_property
+    def in_single(self) -> RowObjective:
         """The same with products in single precision, where they are quicker and in range."""
         matrix = self.data.matrix
         if self.data.is_sharded or matrix.stored < _WORTH_A_COPY or not self.scaling.suits_single:
@@ -136,7 +136,7 @@ class RowObjective:
         parts = data.total(lambda rows: data.correlate(multiples[..., rows], rows))
         return self.scaling.scaled_sums(self.joined(parts, leading))
 
-    def evaluate(self, w: Floats, through: "RowObjective | None" = None) -> Evaluation:
+    def evaluate(self, w: Floats, through: RowObjective | None = None) -> Evaluation:
         """`through` is a part of this objective that `w` belongs to, and predicts more cheaply."""
         data, predictor = self.data, through or self
         raw, is_lone = predictor.raw(w), w.ndim == 2
@@ -157,11 +157,11 @@ class RowObjective:
         """`Data.etas`, if that was the last model to be evaluated."""
         return self._latest[1] if self._latest and np.array_equal(raw, self._latest[0]) else None
 
-    @once
+    @cached_property
     def at_start(self) -> Evaluation:
         return self.evaluate(self.start)
 
-    def hessian(self, at: Evaluation) -> "DataHessian":
+    def hessian(self, at: Evaluation) -> DataHessian:
         assert at.eta is not None
         data = self.data
         # A quadratic loss curves alike everywhere, so no shard need predict.
@@ -211,7 +211,7 @@ class DataHessian:
         parts = summed(sums.hessian_product, objective.data.parts, *self.per_row, raw)
         return objective.scaling.scaled_sums(objective.joined(parts, direction.shape[:-1]))
 
-    @once
+    @cached_property
     def own(self) -> Floats:
         """The diagonals of the rows' Hessians."""
         diagonal, coupling = self.per_row

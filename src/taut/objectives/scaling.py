@@ -1,12 +1,12 @@
 """Centring and scaling, kept beside the data and applied to coefficients and sums."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from taut.arrays import EVERY, Booleans, Floats, Integers, Selection
 from taut.matrices.base import in_cache
-from taut.once import once
 
 # A variance this small beside the mean square is rounding error: the column is constant.
 _CONSTANT = 1e-13
@@ -25,7 +25,7 @@ class Scaling:
     spread: Floats
     is_literal: bool = False
 
-    @once
+    @cached_property
     def per_spread(self) -> Floats:
         return 1 / np.where(self.spread > 0, self.spread, np.inf)
 
@@ -36,7 +36,7 @@ class Scaling:
             return self.spread
         return self.spread / np.where(self.scale > 0, self.scale, np.inf)
 
-    @once
+    @cached_property
     def rescales(self) -> bool:
         return bool(((self.scale != 1) & (self.scale != 0)).any())
 
@@ -46,7 +46,7 @@ class Scaling:
         units = self.deviations[self.scale > 0]
         return bool(units.min(initial=1) > 1e-6 and units.max(initial=1) < 1e9)
 
-    def on(self, columns: Selection) -> "Scaling":
+    def on(self, columns: Selection) -> Scaling:
         """Some columns. `raw` and `scaled_sums` need the intercept first."""
         return Scaling(self.shift[columns], self.scale[columns], self.spread[columns])
 

@@ -28,10 +28,10 @@ class Summary:
     squares: Floats
 
     @classmethod
-    def of(cls, data: Data, keep_sparse: bool) -> "Summary":
+    def of(cls, data: Data, keep_sparse: bool) -> Summary:
         return cls(*summed(_sums, data.parts, keep_sparse, data.is_sharded))
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: Summary) -> Summary:
         return Summary(
             self.gram + other.gram, self.cross + other.cross, self.squares + other.squares
         )

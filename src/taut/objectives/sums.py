@@ -1,6 +1,7 @@
 """What each pass of a `RowObjective` sums over rows that are in memory: all, or one shard's."""
 
 from functools import cache
+from itertools import pairwise, starmap
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -145,7 +146,7 @@ def coupled_block(
     edges: Integers,
 ) -> list[Any]:
     """The Hessian among `picks` of the chosen columns, which `edges` cut into each output's."""
-    spans = list(enumerate(map(slice, edges, edges[1:])))
+    spans = list(enumerate(starmap(slice, pairwise(edges))))
 
     def sums(rows: Selection) -> tuple[Floats]:
         Z = chosen.written_out(data.matrix, rows).take(picks, axis=1)

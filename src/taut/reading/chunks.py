@@ -52,7 +52,7 @@ class Spooled:
         return self.line
 
 
-Chunk = Span | Spooled
+type Chunk = Span | Spooled
 
 
 def lines_in(content: bytes) -> int:

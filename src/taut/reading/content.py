@@ -53,7 +53,7 @@ def gunzipped(name: str, packed: BinaryIO, size: int) -> Iterator[bytes]:
             while block := stream.read(1 << 20):
                 check_expansion(name, size, stream.tell())
                 yield block
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         raise InputError(f"{name} is a damaged or incomplete gzip file. Copy it again.") from None
 
 

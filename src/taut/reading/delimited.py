@@ -39,7 +39,7 @@ class Records:
     lines: Integers
     separator: str
 
-    def __getitem__(self, rows: slice) -> "Records":
+    def __getitem__(self, rows: slice) -> Records:
         start, stop, _ = rows.indices(len(self.lines))
         edges = self.edges[start : stop + 1]
         content = self.content[edges[0] : edges[-1]]

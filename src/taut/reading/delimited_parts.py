@@ -69,7 +69,7 @@ class _Chunked(Part):
         has_total = has_total_label(records, spans)
         return Census(rows, int(spans.sum()) - rows, has_total)
 
-    def above(self, line: int) -> "_Chunked":
+    def above(self, line: int) -> _Chunked:
         return replace(self, layout=replace(self.layout, stop=line))
 
 

@@ -28,7 +28,7 @@ class File:
     content: bytes | None = field(default=None, repr=False)
 
     @classmethod
-    def named(cls, file: str) -> "File":
+    def named(cls, file: str) -> File:
         if file == "-" or not Path(file).is_file():
             content = content_of(file)
             return cls(name_of(file), file, len(content), content=content)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import TypeVar
 
 import polars as pl
 
@@ -17,9 +16,6 @@ from taut.tables.table import Table
 from taut.tables.text_column import TextColumn
 from taut.text import listing
 
-File = TypeVar("File")
-Read = TypeVar("Read")
-
 
 class NoRowsError(InputError):
     """The file `name` holds nothing, or only a `header`."""
@@ -29,7 +25,7 @@ class NoRowsError(InputError):
         self.name, self.header = name, header
 
 
-def each_with_rows(
+def each_with_rows[File, Read](
     files: Sequence[File],
     read: Callable[[File, tuple[str, ...]], Read],
     top_of: Callable[[Read], Table],

@@ -6,7 +6,7 @@ number's position, for the caller to convert.
 """
 
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from taut.compiled import inlined, kernel
 
-Bytes: TypeAlias = NDArray[np.uint8]
-Bits: TypeAlias = NDArray[np.uint64]
+type Bytes = NDArray[np.uint8]
+type Bits = NDArray[np.uint64]
 
 MAX_INDEX = 2**24
 OK, BAD_LABEL, BAD_PAIR, BIG_INDEX, NO_ROOM = range(5)

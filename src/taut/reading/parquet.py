@@ -29,7 +29,7 @@ def read_parquet(name: str, content: bytes, expected: tuple[str, ...]) -> Table:
 def refusing_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError:
         raise InputError(
             f"{name} is a damaged or incomplete Parquet file. Copy it again."
         ) from None

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import polars as pl
 
 # Whether a quoted cell may run over several lines or only one, or quotes are ordinary characters.
-Quoting: TypeAlias = Literal["tall", "flat", "none"]
+type Quoting = Literal["tall", "flat", "none"]
 
 _CANDIDATES = "\t;,|"
 _SAMPLE_LINES = 60

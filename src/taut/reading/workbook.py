@@ -49,7 +49,7 @@ def read_sheet(
         has_commas = options.decimal == "," or (options.decimal is None and _has_commas(cells))
         if has_commas:
             cells = _with_commas(cells, _load(book, sheet, "boolean"))
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
+    except fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError:
         raise InputError(
             f"{name} is a zip file, but not an xlsx workbook that can be read. Unpack it, or save "
             "it again as xlsx or CSV."
@@ -70,13 +70,13 @@ def read_sheet(
 
 
 def _load(
-    book: "ExcelReader", sheet: str, kind: Literal["string", "float", "boolean"]
+    book: ExcelReader, sheet: str, kind: Literal["string", "float", "boolean"]
 ) -> pl.DataFrame:
     """Every cell as one type, so that none is lost for differing from its neighbours."""
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
 
 
-def _promise(book: "ExcelReader", sheet: str, expected: Sequence[str]) -> tuple[bool, int, bool]:
+def _promise(book: ExcelReader, sheet: str, expected: Sequence[str]) -> tuple[bool, int, bool]:
     """Greatest for a visible sheet that has the expected names, or at least two columns."""
     top = book.load_sheet(sheet, header_row=None, n_rows=60, dtypes="string")
     keys = {key_of(cell) for column in top.to_polars() for cell in column if cell}
@@ -92,7 +92,7 @@ def _named(name: str, sheets: list[str], wanted: str) -> str:
     raise InputError(f"{name} has no sheet {quote(wanted)}. It has {listing(sheets)}.{hint}")
 
 
-def _cells(book: "ExcelReader", sheet: str) -> pl.DataFrame:
+def _cells(book: ExcelReader, sheet: str) -> pl.DataFrame:
     columns = []
     for text, numbers in zip(
         _load(book, sheet, "string"), _load(book, sheet, "float"), strict=True

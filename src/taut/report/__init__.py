@@ -23,7 +23,7 @@ def require_plotting() -> None:
         )
 
 
-def write_report(model: "Model", file: Path) -> None:
+def write_report(model: Model, file: Path) -> None:
     require_plotting()
     from taut.report.page import render
 

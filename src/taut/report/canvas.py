@@ -23,14 +23,14 @@ _FAMILY = "DejaVu Sans"
 _LONG_RUN = 200
 
 
-def new_figure(x_label: str, y_label: str, height: float = HEIGHT) -> tuple["Figure", "Axes"]:
+def new_figure(x_label: str, y_label: str, height: float = HEIGHT) -> tuple[Figure, Axes]:
     figure, (axes,) = new_stack(x_label, [y_label], height)
     return figure, axes
 
 
 def new_stack(
     x_label: str, y_labels: Sequence[str], height: float = HEIGHT
-) -> tuple["Figure", list["Axes"]]:
+) -> tuple[Figure, list[Axes]]:
     """A panel for each of `y_labels`, one above another, on one x axis."""
     require_plotting()
     from matplotlib.figure import Figure
@@ -44,7 +44,7 @@ def new_stack(
     return figure, panels
 
 
-def _style(axes: "Axes", x_label: str, y_label: str) -> None:
+def _style(axes: Axes, x_label: str, y_label: str) -> None:
     axes.set(facecolor="white", axisbelow=True)
     axes.spines[:].set_visible(False)
     axes.grid(color=FAINT, linewidth=0.7)
@@ -55,7 +55,7 @@ def _style(axes: "Axes", x_label: str, y_label: str) -> None:
     axes.locator_params(nbins=6)
 
 
-def count_axis(axes: "Axes", last: int) -> None:
+def count_axis(axes: Axes, last: int) -> None:
     """From 1 to `last`. A long run is logarithmic, as most of its change comes early."""
     from matplotlib.ticker import MaxNLocator, NullFormatter
 
@@ -69,7 +69,7 @@ def count_axis(axes: "Axes", last: int) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5]))
 
 
-def alpha_axis(axes: "Axes", alphas: Floats, chosen: float) -> None:
+def alpha_axis(axes: Axes, alphas: Floats, chosen: float) -> None:
     """Logarithmic, from the strongest penalty to the weakest, with a line at the chosen one."""
     from matplotlib.ticker import LogLocator, NullFormatter
 
@@ -82,7 +82,7 @@ def alpha_axis(axes: "Axes", alphas: Floats, chosen: float) -> None:
     axes.axvline(chosen, color=INK, linewidth=0.9, linestyle=(0, (4, 3)))
 
 
-def size_axis(axes: "Axes", chosen: float) -> None:
+def size_axis(axes: Axes, chosen: float) -> None:
     """Whole numbers, with a line at the chosen one."""
     from matplotlib.ticker import MaxNLocator
 
@@ -90,7 +90,7 @@ def size_axis(axes: "Axes", chosen: float) -> None:
     axes.axvline(chosen, color=INK, linewidth=0.9, linestyle=(0, (4, 3)))
 
 
-def legend(axes: "Axes", handles: Sequence["Artist"], labels: Sequence[str]) -> None:
+def legend(axes: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
     """Below the axes. The labels go in afterwards: Matplotlib hides any that start with `_`."""
     box = axes.figure.legend(
         handles,
@@ -110,7 +110,7 @@ def legend(axes: "Axes", handles: Sequence["Artist"], labels: Sequence[str]) -> 
         text.set_fontsize(FONT_SIZE * min(room, 1))
 
 
-def write(text: "Text", content: str) -> None:
+def write(text: Text, content: str) -> None:
     """Set text that is never read as TeX, in whichever installed fonts have its characters."""
     families = [_FAMILY, *filter(None, map(_family_with, content))]
     style: dict[str, Any] = {"fontsize": FONT_SIZE, "color": INK, "usetex": False}
@@ -158,6 +158,6 @@ def _characters(family: str) -> frozenset[int]:
 
     try:
         font = get_font(findfont(FontProperties(family=[family]), fallback_to_default=False))
-    except (OSError, RuntimeError, ValueError):
+    except OSError, RuntimeError, ValueError:
         return frozenset()
     return frozenset(font.get_charmap() if font.scalable else ())

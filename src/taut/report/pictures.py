@@ -56,7 +56,7 @@ class NothingToDrawError(InputError):
     """This model lacks what the picture shows."""
 
 
-def largest_effects(estimator: Any, limit: int = 15) -> "Figure":
+def largest_effects(estimator: Any, limit: int = 15) -> Figure:
     """The `limit` largest coefficients, each times its column's standard deviation."""
     model = _model(estimator)
     if not isinstance(limit, int | np.integer) or limit < 1:
@@ -82,7 +82,7 @@ def largest_effects(estimator: Any, limit: int = 15) -> "Figure":
     return figure
 
 
-def cv_curve(estimator: Any) -> "Figure":
+def cv_curve(estimator: Any) -> Figure:
     """The held-out error at each alpha or size, a standard error either side, and the choice.
 
     If an information criterion chose the size, that is drawn instead.
@@ -112,7 +112,7 @@ def cv_curve(estimator: Any) -> "Figure":
     return figure
 
 
-def coefficient_path(estimator: Any) -> "Figure":
+def coefficient_path(estimator: Any) -> Figure:
     """Each effect against alpha, or against an L0 model's size. The model's largest are named."""
     model = _model(estimator)
     path = model.fit.path
@@ -146,7 +146,7 @@ def coefficient_path(estimator: Any) -> "Figure":
     return figure
 
 
-def residuals(estimator: Any) -> "Figure":
+def residuals(estimator: Any) -> Figure:
     """For a regressor: the mean and spread of target minus prediction, in bins of prediction."""
     model = _model(estimator)
     if model.task != "regression":
@@ -164,7 +164,7 @@ def residuals(estimator: Any) -> "Figure":
     return figure
 
 
-def calibration(estimator: Any) -> "Figure":
+def calibration(estimator: Any) -> Figure:
     """For a classifier: how often a class is the true one, in bins of its probability or score."""
     model = _model(estimator)
     if model.task != "classification":
@@ -187,7 +187,7 @@ def calibration(estimator: Any) -> "Figure":
     return figure
 
 
-def convergence(estimator: Any) -> "Figure":
+def convergence(estimator: Any) -> Figure:
     """The relative duality gap of the final model and at each alpha, beside the tolerance."""
     model = _model(estimator)
     path, result, tol = model.fit.path, model.fit.result, float(model.parameters.tol)
@@ -217,7 +217,7 @@ def convergence(estimator: Any) -> "Figure":
     return figure
 
 
-def history(estimator: Any) -> "Figure":
+def history(estimator: Any) -> Figure:
     """For GD or SGD: the objective, any held-out error and the weight norm as the fit went on."""
     model = _model(estimator)
     found = model.fit.history
@@ -260,7 +260,7 @@ def _path_label(model: Model) -> str:
     return f"size (number of {term_name(model)}s)" if model.is_subset else _ALPHA
 
 
-def _path_axis(model: Model, axes: "Axes", places: Floats) -> None:
+def _path_axis(model: Model, axes: Axes, places: Floats) -> None:
     if model.is_subset:
         size_axis(axes, size(model))
     else:

@@ -25,7 +25,7 @@ from taut.solvers.choice import Job
 from taut.solvers.refits import Relaxer
 
 # Training rows and held-out rows: their positions, or for shards each row's copies, as `RowValues`.
-Split = tuple[Integers, Integers]
+type Split = tuple[Integers, Integers]
 # The vectors of coefficients that a fold holds during a pass for several alphas.
 _VECTORS_EACH = 100
 

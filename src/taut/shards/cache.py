@@ -28,7 +28,7 @@ class Shelf:
         weakref.finalize(self, self.file.close)
         self._lock = threading.Lock()
 
-    def put(self, value: Any) -> "Stored":
+    def put(self, value: Any) -> Stored:
         buffers: list[pickle.PickleBuffer] = []
         outline = pickle.dumps(value, 5, buffer_callback=buffers.append)
         pieces = [memoryview(outline), *(buffer.raw() for buffer in buffers)]

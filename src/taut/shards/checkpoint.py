@@ -43,7 +43,7 @@ _INTERVAL = 10.0
 class _Digester(pickle.Pickler):
     """Equal values give equal digests, in any process. Nothing is ever unpickled."""
 
-    def __init__(self, checkpoint: "Checkpoint | None") -> None:
+    def __init__(self, checkpoint: Checkpoint | None) -> None:
         super().__init__(self, 5, buffer_callback=lambda buffer: self.write(buffer.raw()))
         self.fast, self.hash, self._checkpoint = True, hashlib.sha256(), checkpoint
 
@@ -60,7 +60,7 @@ class _Digester(pickle.Pickler):
         return repr(sorted(value)) if isinstance(value, set | frozenset) else None
 
 
-def digest(value: Any, checkpoint: "Checkpoint | None" = None) -> bytes:
+def digest(value: Any, checkpoint: Checkpoint | None = None) -> bytes:
     digester = _Digester(checkpoint)
     try:
         digester.dump(value)

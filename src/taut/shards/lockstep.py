@@ -4,18 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Generic, TypeVar
 
 from taut import parallel
-
-Question = TypeVar("Question")
-Answer = TypeVar("Answer")
 
 # Seconds that a pass waits for a fold that is busy with something else. No answer depends on it.
 _PATIENCE = 3.0
 
 
-class Lockstep(Generic[Question, Answer]):
+class Lockstep[Question, Answer]:
     """The last of the `members` to ask calls `serve` for them all."""
 
     def __init__(self, serve: Callable[[list[Question]], Sequence[Answer]], members: int) -> None:

@@ -55,11 +55,11 @@ class Scanned(ABC):
         """With all its rows in memory, in place of shards, if they are few and not on a cluster."""
         return None
 
-    def recut(self, shards: int) -> "Scanned | None":
+    def recut(self, shards: int) -> Scanned | None:
         """With the budget that makes about this many shards; None if it cannot be read again."""
         return None
 
-    def aligned(self, runner: "Runner", edges: Integers, name: str) -> Shards:
+    def aligned(self, runner: Runner, edges: Integers, name: str) -> Shards:
         """As `name`, which has a value for each of another input's rows: cut at those `edges`."""
         values = self.values()
         require_length(values, name, int(edges[-1]))

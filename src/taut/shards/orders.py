@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from taut.shards.steps import Step
 from taut.shards.visits import Slot, added, visit
 
 # A pickle, or a place among the task's dependencies.
-Packed: TypeAlias = bytes | int
+type Packed = bytes | int
 
 
 class Recipe(NamedTuple):
@@ -117,7 +117,7 @@ def _outcome(
             if is_cancelled():
                 return None
             if order.room is None:
-                results = list(map(added, results, values))
+                results = list(map(added, results, values, strict=True))
             else:
                 results.append(dumps(values[0]))
                 filled += len(results[-1])
@@ -133,7 +133,7 @@ def _outcome(
 
 def _visited(
     order: Order, slots: dict[int, Slot], dependencies: Sequence[Any]
-) -> Generator[list[Any], None, None]:
+) -> Generator[list[Any]]:
     steps = {token: Step(None, token=token) for token in order.leaves}
 
     def opened(part: Packed | str) -> Any:

@@ -67,7 +67,7 @@ class Sliceable(Scanned):
         rows_held = self.X if holds_text else source
         return Opened(rows_held, np.array([0, rows]), width, columns, holds_text=holds_text)
 
-    def recut(self, shards: int) -> "Sliceable":
+    def recut(self, shards: int) -> Sliceable:
         _, (rows, _), nbytes, _ = self._source()
         return replace(self, memory=working_bytes(rows, nbytes) / shards / SHARD_SHARE)
 

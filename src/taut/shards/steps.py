@@ -22,7 +22,7 @@ class Step:
     token: str = field(default_factory=lambda: uuid4().hex)
 
     @property
-    def inputs(self) -> list["Step"]:
+    def inputs(self) -> list[Step]:
         return [argument for argument in self.arguments if isinstance(argument, Step)]
 
 

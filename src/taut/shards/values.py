@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Shards:
     """A value for each shard, which is made whenever a pass needs it."""
 
-    def __init__(self, runner: "Runner", step: Step) -> None:
+    def __init__(self, runner: Runner, step: Step) -> None:
         self.runner, self.step = runner, step
 
     def kept(self, size: float = np.inf) -> Self:
@@ -115,7 +115,7 @@ class Rowwise(Shards):
         indices = [index for index, some in enumerate(own) if some is not None]
         return list(self.runner.each(results.step, indices))
 
-    def spread(self, values: NDArray[Any]) -> "RowValues":
+    def spread(self, values: NDArray[Any]) -> RowValues:
         """An array in memory, with its rows along the last axis, cut as these are."""
         pieces = np.split(values, self.edges[1:-1], axis=-1)
         given = self.runner.given([piece if piece.shape[-1] else None for piece in pieces])

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Container, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 from weakref import WeakValueDictionary
 
 from taut import parallel
@@ -10,7 +10,7 @@ from taut.shards.cache import Shelf, Stored
 from taut.shards.steps import Step
 
 # None if no shard gave any.
-Sums: TypeAlias = list[Any] | None
+type Sums = list[Any] | None
 
 # More threads than this share the work within each shard, so that memory does not grow with them.
 SHARDS_AT_ONCE = 4

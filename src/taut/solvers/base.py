@@ -36,12 +36,12 @@ class Solutions(NamedTuple):
     steps: Integers
 
     @classmethod
-    def single(cls, alpha: float, *fields: Any) -> "Solutions":
+    def single(cls, alpha: float, *fields: Any) -> Solutions:
         """One model on every column, from its `w` and the fields that follow."""
         stacked: list[Any] = [np.asarray(field)[None] for field in fields]
         return cls(np.array([alpha]), EVERY, *stacked)
 
-    def at(self, models: Selection) -> "Solutions":
+    def at(self, models: Selection) -> Solutions:
         chosen: list[Any] = [field[models] for field in self[2:]]
         return Solutions(self.alphas[models], self.columns, *chosen)
 

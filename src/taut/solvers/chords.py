@@ -4,6 +4,8 @@ Only the active columns' Hessian is made, straight into its factor, and it is ke
 Nothing guards a step: where the loop does not settle, `Newton` takes over.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from taut import parallel
@@ -14,7 +16,6 @@ from taut.matrices.base import cut
 from taut.matrices.extract import Extract
 from taut.matrices.vectors import aligned, with_room
 from taut.objectives.rows import RowObjective
-from taut.once import once
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import factor_with_room
 from taut.solvers.base import Limits
@@ -62,7 +63,7 @@ class Chords:
             np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf, 0, 0, 0]), 0
         )
 
-    @once
+    @cached_property
     def _rows(self) -> Rows:
         """Not before they are needed: a fold that waits its turn should hold nothing."""
         data = self._whole.data

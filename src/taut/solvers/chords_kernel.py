@@ -50,7 +50,7 @@ class Factor(NamedTuple):
     earlier: Floats
 
     @classmethod
-    def of(cls, L: Floats, order: Integers, state: Floats, size: int) -> "Factor":
+    def of(cls, L: Floats, order: Integers, state: Floats, size: int) -> Factor:
         return cls(L, order, state, np.zeros((7, size)), *np.zeros((5, size)))
 
 

@@ -22,40 +22,40 @@ class Twofold(NamedTuple):
     low: Floats
 
     @classmethod
-    def of(cls, value: Floats) -> "Twofold":
+    def of(cls, value: Floats) -> Twofold:
         return cls(value, np.zeros_like(value))
 
     @classmethod
-    def sum(cls, a: Floats, b: Floats) -> "Twofold":
+    def sum(cls, a: Floats, b: Floats) -> Twofold:
         """Exactly, by Knuth's two-sum."""
         high = a + b
         from_b = high - a
         return cls(high, (a - (high - from_b)) + (b - from_b))
 
-    def plus(self, other: "Twofold") -> "Twofold":
+    def plus(self, other: Twofold) -> Twofold:
         high, low = Twofold.sum(self.high, other.high)
         return Twofold.sum(high, low + (self.low + other.low))
 
-    def minus(self, other: "Twofold") -> "Twofold":
+    def minus(self, other: Twofold) -> Twofold:
         return self.plus(Twofold(-other.high, -other.low))
 
-    def times(self, other: "Twofold") -> "Twofold":
+    def times(self, other: Twofold) -> Twofold:
         """By Dekker's product: halves of 26 bits multiply without rounding."""
         (a, b), (c, d) = _halves(self.high), _halves(other.high)
         high = self.high * other.high
         low = ((a * c - high) + a * d + b * c) + b * d
         return Twofold.sum(high, low + (self.high * other.low + self.low * other.high))
 
-    def scaled(self, powers_of_two: Floats) -> "Twofold":
+    def scaled(self, powers_of_two: Floats) -> Twofold:
         return Twofold(self.high * powers_of_two, self.low * powers_of_two)
 
-    def columns(self, chosen: slice) -> "Twofold":
+    def columns(self, chosen: slice) -> Twofold:
         return Twofold(self.high[:, chosen], self.low[:, chosen])
 
-    def beside(self, other: "Twofold") -> "Twofold":
+    def beside(self, other: Twofold) -> Twofold:
         return Twofold(np.hstack([self.high, other.high]), np.hstack([self.low, other.low]))
 
-    def row_sums(self) -> "Twofold":
+    def row_sums(self) -> Twofold:
         return Sliced(np.ones((self.high.shape[1], 1))).rmatmul(self)
 
 

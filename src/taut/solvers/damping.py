@@ -1,16 +1,14 @@
 """Newton steps on a loss with straight parts, where the Hessian cannot see the next bend."""
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
-
-Model = TypeVar("Model")
+from typing import NamedTuple
 
 _LEAST = 1e-6
 # A search ends where this share of the first slope is left.
 _FLAT = 0.3
 
 
-class Point(NamedTuple, Generic[Model]):
+class Point[Model](NamedTuple):
     """A model on the line of a step, with the objective and its slope along that line."""
 
     model: Model
@@ -24,7 +22,7 @@ class Damping:
     def __init__(self) -> None:
         self.value = 1.0
 
-    def descend(
+    def descend[Model](
         self, start: Point[Model], probe: Callable[[float], Point[Model]], blur: float
     ) -> Model | None:
         """A model near the line's minimum, from lengths up to 1; None if none is lower.

@@ -6,7 +6,7 @@ factors `H + diag(extra)`, where `extra` is at least `l2`, plus a little that ke
 columns solvable. Steps start from the true residual, so `extra` does not bias the answer.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from taut.arrays import Floats, Integers
 from taut.compiled import inlined, kernel
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 
 @inlined

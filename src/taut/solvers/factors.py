@@ -31,7 +31,7 @@ class Factor:
         self._unseen = self.null
 
     @classmethod
-    def by_cholesky(cls, objective: Quadratic, l2: Floats) -> "Factor":
+    def by_cholesky(cls, objective: Quadratic, l2: Floats) -> Factor:
         """The condition is infinite if the factorisation breaks down."""
         self = cls(objective.scaling, l2)
         block = objective.rows(self.live, 0)
@@ -45,7 +45,7 @@ class Factor:
         return self
 
     @classmethod
-    def by_qr(cls, rows: UserRows, l2: Floats) -> "Factor":
+    def by_qr(cls, rows: UserRows, l2: Floats) -> Factor:
         """Householder reflections fold each block of rows into one triangle, squaring nothing."""
         self = cls(rows.scaling, l2)
         upper = np.asfortranarray(np.diag(np.sqrt(l2[self.live]) / self.units))

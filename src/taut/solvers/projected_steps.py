@@ -43,7 +43,7 @@ class ProjectedStep:
         self.widen(objective, source)
 
     def widen(
-        self, objective: Objective, source: RowObjective | None, extract: "Extract | None" = None
+        self, objective: Objective, source: RowObjective | None, extract: Extract | None = None
     ) -> None:
         """Go on with more columns. A shared square gains their rows, as old as its others.
 

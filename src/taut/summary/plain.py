@@ -63,5 +63,6 @@ def _coefficient_table(model: Model, robust: bool) -> list[str]:
 def _aligned(cells: list[list[str]]) -> list[str]:
     first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
     return [
-        "  ".join([name.ljust(first), *map(str.rjust, values, others)]) for name, *values in cells
+        "  ".join([name.ljust(first), *map(str.rjust, values, others, strict=True)])
+        for name, *values in cells
     ]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -26,7 +25,7 @@ from taut.tables.text_column import (
 from taut.text import quote
 
 # A column that has been read: a category, or else Float64, Boolean or Datetime.
-Typed: TypeAlias = pl.Series | Coded
+type Typed = pl.Series | Coded
 
 # Up to this many different numbers may be a category's levels, as in 0, 1, 2, 3+.
 _FEW_NUMBERS = 12

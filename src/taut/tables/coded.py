@@ -18,7 +18,7 @@ class Coded:
     codes: NDArray[Any]
 
     @classmethod
-    def of(cls, text: pl.Series) -> "Coded":
+    def of(cls, text: pl.Series) -> Coded:
         text = as_enum(text)
         dtype, codes = text.dtype, text.to_physical()
         assert isinstance(dtype, pl.Enum)
@@ -29,7 +29,7 @@ class Coded:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Selection) -> "Coded":
+    def __getitem__(self, rows: Selection) -> Coded:
         return Coded(self.cells, self.codes[rows])
 
     def null_count(self) -> int:
@@ -45,7 +45,7 @@ class Coded:
     def _with_a_gap(self) -> pl.Series:
         return self.cells.rename("cells").append(self.cells.clear(1)).rechunk()
 
-    def renamed(self, cells: pl.Series) -> "Coded":
+    def renamed(self, cells: pl.Series) -> Coded:
         """With one of these in place of each cell. They may repeat, or be null."""
         if cells.equals(self.cells):
             return self

@@ -1,10 +1,10 @@
 """Dates as people and spreadsheets spell them. Every cell given here is already stripped."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import polars as pl
 
-Order: TypeAlias = Literal["dmy", "mdy"]
+type Order = Literal["dmy", "mdy"]
 
 _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june", "july", "august", "september"),

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from taut.arrays import Booleans
 from taut.text import count, distinct, listing
 
-Kind: TypeAlias = Literal["number", "boolean", "date", "category", "text", "unused"]
+type Kind = Literal["number", "boolean", "date", "category", "text", "unused"]
 
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 CYCLES: dict[str, tuple[str, ...]] = {

@@ -38,7 +38,7 @@ class Entry:
     values: NDArray[Any]
     codes: NDArray[Any] | None = None
 
-    def by_row(self) -> "Entry":
+    def by_row(self) -> Entry:
         if self.codes is None:
             return self
         return Entry(np.take(self.positions, self.codes), self.values.take(self.codes))

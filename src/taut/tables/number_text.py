@@ -1,10 +1,10 @@
 """Numbers as people and spreadsheets spell them. Every cell given here is already stripped."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import polars as pl
 
-Mark: TypeAlias = Literal[".", ","]
+type Mark = Literal[".", ","]
 
 _CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł"
 _SPACES = "[ \u00a0\u202f\u2009]"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from operator import attrgetter, methodcaller
-from typing import Any, NoReturn, Self, TypeAlias
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import polars as pl
@@ -157,7 +157,7 @@ class Reopened(Scanned):
         return None if isinstance(self.contents.rows, Shards) else self.contents
 
 
-AnyTable: TypeAlias = Table | ShardedTable
+type AnyTable = Table | ShardedTable
 
 
 def read_columns(table: AnyTable, kinds: Mapping[str, Kind | None]) -> Any:

@@ -57,17 +57,17 @@ class Table:
         require_columns([name], self.columns, self.name)
         return self.frame.get_column(name)
 
-    def select(self, columns: Sequence[str]) -> "Table":
+    def select(self, columns: Sequence[str]) -> Table:
         require_columns(columns, self.columns, self.name)
         # By name, Polars would read one such as * or ^a$ as a pattern.
         return replace(
             self, frame=pl.DataFrame({name: self.frame.get_column(name) for name in columns})
         )
 
-    def take(self, rows: Integers) -> "Table":
+    def take(self, rows: Integers) -> Table:
         return replace(self, frame=self.frame[rows], locate=partial(_among, self.locate, rows))
 
-    def declaring(self, categorical: frozenset[str]) -> "Table":
+    def declaring(self, categorical: frozenset[str]) -> Table:
         return replace(self, categorical=categorical)
 
     def refuse(self, column: str, row: int, needed: str, advice: str) -> NoReturn:

@@ -50,7 +50,7 @@ class Tally:
     def is_complete(self) -> bool:
         return self.most is None or len(self.census) < self.most
 
-    def add(self, later: "Tally") -> None:
+    def add(self, later: Tally) -> None:
         self.present += later.present
         self.missing += later.missing
         self.means += later.means

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _EXACT_INTEGERS = 2**53
 
 
-def read_target(table: AnyTable, name: str, task: "Task | None") -> tuple["Task", Any]:
+def read_target(table: AnyTable, name: str, task: Task | None) -> tuple[Task, Any]:
     """Unless the task is stated, a target of text or of two values means classification."""
     if task == "regression":
         return task, read_column(table, name, "number")

@@ -25,7 +25,7 @@ from taut.tables.matrix import (
 from taut.tables.sharded import AnyTable, ShardedTable
 
 # For a column with gaps: its entry among a row's, its place in the matrix, and its values.
-Gappy = tuple[int, int, Floats]
+type Gappy = tuple[int, int, Floats]
 
 
 class TrainingMatrix:
@@ -121,7 +121,7 @@ def _matrix(
             gappy.append((len(entries), start, values_of(series)))
         entries += own
     if firsts is not None:
-        entries = list(map(_without_level, entries, firsts))
+        entries = list(map(_without_level, entries, firsts, strict=True))
     return assembled(entries, (rows, encoding.size), as_dense), gappy
 
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from taut.solvers.first_order.readings import Reading, Run
 from taut.solvers.newton import best_on_secants
 
 # Row positions, or the `Pools` that stand for those of shards.
-Order: TypeAlias = Any
+type Order = Any
 
 
 class Stepper(Protocol):

@@ -11,7 +11,7 @@ from taut.objectives.base import Evaluation
 from taut.penalties import ElasticNet
 from taut.solvers.first_order.readings import Reading, Run
 
-Evaluate = Callable[[Floats], Evaluation]
+type Evaluate = Callable[[Floats], Evaluation]
 
 
 def name_of(method: GD) -> str:

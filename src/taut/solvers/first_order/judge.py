@@ -1,6 +1,7 @@
 """How a first-order solver's models are measured."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from taut.matrices import as_matrix
 from taut.objectives.base import Evaluation, Objective
 from taut.objectives.data import Data, Tally
 from taut.objectives.rows import RowObjective
-from taut.once import once
 from taut.penalties import ElasticNet
 from taut.shards.values import drawn, summed
 from taut.solvers.base import Limits
@@ -51,7 +51,7 @@ class Judge:
         """The estimated gap without a penalty."""
         return self._newton.decrement(at if at.eta is not None else self._objective.evaluate(at.w))
 
-    @once
+    @cached_property
     def _newton(self) -> Unpenalised:
         assert isinstance(self._objective, RowObjective)
         return Unpenalised(self._objective, self._memory)

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -19,11 +18,9 @@ from taut.solvers.first_order import gradient
 from taut.solvers.first_order.judge import Judge
 from taut.solvers.first_order.readings import DivergenceError, Reading, Run, Stopping, diverged
 
-Smooth = TypeVar("Smooth", bound=Objective)
-
 
 @dataclass
-class FirstOrderPath(ABC, Generic[Smooth]):
+class FirstOrderPath[Smooth: Objective](ABC):
     """`start` is where every alpha starts, unless its result would not depend on that."""
 
     objective: Smooth
@@ -41,7 +38,7 @@ class FirstOrderPath(ABC, Generic[Smooth]):
     def restart(self, alpha: float, w: Floats) -> None:
         self.start = w
 
-    def release(self, keep: float) -> None:
+    def release(self, keep: float) -> None:  # noqa: B027
         """Nothing outlives a call of `solve`."""
 
     def _solutions(self, alpha: float, run: Run, judge: Judge | None) -> Solutions:

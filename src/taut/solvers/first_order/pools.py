@@ -37,7 +37,7 @@ class Pools:
     def __len__(self) -> int:
         return round(self.size * (self.shares[1] - self.shares[0]))
 
-    def __getitem__(self, span: slice) -> "Pools":
+    def __getitem__(self, span: slice) -> Pools:
         return replace(self, shares=(span.start / self.size, span.stop / self.size))
 
     def of(self, data: Data, batch_size: int) -> Iterator[tuple[Data, Integers]]:
@@ -100,7 +100,7 @@ def _taken(
     return matrix.read(rows, EVERY), targets[:, rows], weights[rows], own
 
 
-def orders(data: Data, shuffle: bool, seed: int) -> Iterator["Integers | Pools"]:
+def orders(data: Data, shuffle: bool, seed: int) -> Iterator[Integers | Pools]:
     """One for each epoch."""
     if not data.is_sharded:
         return epochs.orders(data.weighted_rows, shuffle, seed)

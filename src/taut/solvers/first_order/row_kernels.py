@@ -7,7 +7,7 @@ column-major order, so that all that is known of a coefficient shares a cache li
 """
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from taut.arrays import Floats, Integers
 from taut.compiled import Callback, call, kernel, prefetch, specialised
 
-Places: TypeAlias = NDArray[np.uint32] | None
+type Places = NDArray[np.uint32] | None
 
 # The fields that all lanes share: a column's step, and the rows between two that touch it.
 RATE, GAP, SHARED = 0, 1, 2

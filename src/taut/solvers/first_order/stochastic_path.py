@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from taut.matrices.base import cut
 from taut.methods import SGD
 from taut.objectives.base import Evaluation
 from taut.objectives.rows import RowObjective
-from taut.once import once
 from taut.penalties import ElasticNet
 from taut.solvers.base import Limits, Solutions
 from taut.solvers.first_order import epochs, pools
@@ -52,7 +51,7 @@ class StochasticPath(FirstOrderPath[RowObjective]):
     def _certifies(self) -> bool:
         return not (self.method.epochs or self.held_out)
 
-    @once
+    @cached_property
     def _sample(self) -> RowObjective:
         """A lone epoch's model is final, and would be measured on all rows next."""
         is_final = self.method.epochs == 1 and not self.method.step

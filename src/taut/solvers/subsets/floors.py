@@ -63,4 +63,4 @@ def trials(
     floors, blur = at.value + ridge.value(at.w) - _MARGIN * last, 1e-15 * objective.null_value
     # Promises also fall on the way back from an overshoot, but only after they have risen.
     has_settled = (last <= _RATE * second + blur) & (second <= first + blur)
-    return list(map(Trial, np.where(has_settled, floors, -np.inf).tolist(), subsets))
+    return list(map(Trial, np.where(has_settled, floors, -np.inf).tolist(), subsets, strict=True))

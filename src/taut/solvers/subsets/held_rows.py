@@ -1,7 +1,7 @@
 """The rows of a Hessian that a search has made: those in use, and as many spare ones as fit."""
 
 from collections.abc import Callable
-from itertools import accumulate
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class HeldRows:
         """For each part, its multiples times the rows of its columns, which are in use."""
         table, width = self._in_use, len(self._ridge)
         edges = [0, *accumulate(len(multiples) for multiples, _ in parts)]
-        spans = list(map(slice, edges, edges[1:]))
+        spans = list(starmap(slice, pairwise(edges)))
         by_slot, sums = np.zeros((edges[-1], len(table))), np.empty((edges[-1], width))
         for span, (multiples, used) in zip(spans, parts, strict=True):
             by_slot[span, self._slots[used]] = multiples
