@@ -88,8 +88,10 @@ def cyanure(solver: str, first_exponent: int, threads: int = -1, **options: obje
 
 
 NEWTON_CD, NEWTON_CD_GRAM = (sklearn_logistic(s, -4) for s in ("newton-cd", "newton-cd-gram"))
+GLM_CD = sklearn_glm("newton-cd", -4)
 # liblinear penalises the intercept; a large scaling makes that penalty small.
 L1_LOGISTIC_ONE_ALPHA_AT_A_TIME = (
+    NEWTON_CD,
     sklearn_logistic("liblinear", -1, intercept_scaling=100),
     sklearn_logistic("saga", -1),
     cyanure("auto", -1),
@@ -103,6 +105,7 @@ L2_LOGISTIC = (
     cyanure("miso", -3),
     cyanure("catalyst-miso", -3),
     NEWTON_CG,
+    NEWTON_CD,
     sklearn_logistic("newton-cg", -5, blas_threads=1),
     sklearn_logistic("lbfgs", -5),
     sklearn_logistic("lbfgs", -5, blas_threads=1),

@@ -57,6 +57,7 @@ GRAM_FIRST = (
     *(peers.ADELIE_2, peers.ADELIE),
 )
 OTHER_L1_LOGISTIC = (peers.GLMNET_BOUND, *peers.L1_LOGISTIC_ONE_ALPHA_AT_A_TIME)
+NARROW_L1_LOGISTIC = (peers.NEWTON_CD_GRAM, *OTHER_L1_LOGISTIC)
 FOLD_LOOPS = (peers.ADELIE_CV, peers.GLMNET_CV)
 GRAM_LASSO_CVS = tuple(peers.lasso_cv(jobs, peers.SKLEARN_GRAM) for jobs in (-1, 1))
 RIDGE_CVS = (peers.RIDGE_CV, peers.RIDGE_CV_SVD)
@@ -79,9 +80,9 @@ ROWS = {row.number: row for row in (
     Row(5, "L1 logistic path, wide", _lasso("wide", "logistic"), PATH,
         ADELIE_FIRST + OTHER_L1_LOGISTIC, TIGHT_ADELIE, target=2),
     Row(6, "L1 logistic path, tall", _lasso("tall", "logistic"), PATH,
-        ADELIE_FIRST + OTHER_L1_LOGISTIC, TIGHT_ADELIE, target=3),
+        ADELIE_FIRST + NARROW_L1_LOGISTIC, TIGHT_ADELIE, target=3),
     Row(7, "L1 logistic path, shirts", _lasso("shirts", "logistic"), PATH,
-        ADELIE_FIRST + OTHER_L1_LOGISTIC, TIGHT_ADELIE, target=4),
+        ADELIE_FIRST + NARROW_L1_LOGISTIC, TIGHT_ADELIE, target=4),
     Row(8, "L1 logistic path, text", _lasso("text", "logistic"), PATH,
         GLMNET_FIRST + OTHER_L1_LOGISTIC, TIGHT_GLMNET, target=3),
     Row(9, "10-fold lasso CV, wide", _lasso("wide"), K_FOLD,
@@ -110,9 +111,9 @@ ROWS = {row.number: row for row in (
     Row(25, "softmax ridge, fashion", Task("fashion", "softmax", "ridge", first_alpha=1e-4), SINGLE,
         peers.L2_SOFTMAX, tight(SINGLE, 1e-7), target=2),
     Row(26, "softmax lasso path, classes", Task("classes", "softmax", "lasso", None, 1e-2), PATH,
-        (*GLMNET_FIRST, peers.GLMNET_SOFTMAX_BOUND), TIGHT_GLMNET, target=2),
+        (*GLMNET_FIRST, peers.GLMNET_SOFTMAX_BOUND, peers.NEWTON_CD), TIGHT_GLMNET, target=2),
     Row(27, "Poisson lasso path, counts", Task("counts", "poisson", "lasso", None, 1e-2), PATH,
-        (*ADELIE_FIRST, peers.GLUM), TIGHT_ADELIE, target=2),
+        (*ADELIE_FIRST, peers.GLUM, peers.GLM_CD), TIGHT_ADELIE, target=2),
     Row(28, "group-lasso path, wide", Task("wide", "squared", "group", None, 1e-2), PATH,
         (peers.ADELIE_2, peers.ADELIE), TIGHT_ADELIE, target=2),
 )}

@@ -28,7 +28,13 @@ FIRST_NUMBER = 101
 
 _PATHS = (peers.ADELIE_2, peers.GLMNET)
 _WITH_GRAM = (peers.SKLEARN_GRAM, peers.GLMNET_COVARIANCE)
-_RIDGE = (peers.sklearn_logistic("lbfgs", -5), peers.NEWTON_CG, peers.cyanure("auto", -3))
+_RIDGE = (
+    peers.sklearn_logistic("lbfgs", -5),
+    peers.NEWTON_CG,
+    peers.cyanure("auto", -3),
+    peers.NEWTON_CD,
+)
+_BY_NEWTON = (peers.NEWTON_CD_GRAM, peers.NEWTON_CD)
 _DUAL = peers.sklearn_logistic("liblinear", -1, dual=True)
 
 _Job = tuple[str, Task, Contender, tuple[Contender, ...], Contender | None]
@@ -36,6 +42,9 @@ _Job = tuple[str, Task, Contender, tuple[Contender, ...], Contender | None]
 
 def _path(workload: str, loss: Loss, last: float, rivals: tuple[Contender, ...] = _PATHS) -> _Job:
     reference = TIGHT_GRAM if rivals is _WITH_GRAM else TIGHT_GLMNET
+    if loss == "logistic":
+        # The Hessian of the widest would not fit in memory.
+        rivals += (peers.NEWTON_CD,) if workload == "widest" else _BY_NEWTON
     return f"lasso path, {loss}", Task(workload, loss, "lasso", None, last), PATH, rivals, reference
 
 
@@ -81,7 +90,7 @@ def _other_losses() -> Iterator[_Job]:
     yield ridge("long-counts", "poisson", 1e-5, lbfgs, peers.GLUM, newton)
     yield ridge("twins-amounts", "gamma", 1e-3, newton, peers.GLUM, lbfgs)
     yield ridge("crowded", "squared_hinge", 1e-4, *svcs, peers.cyanure("auto", -4))
-    yield _path("drawn3-counts", "poisson", 1e-2, (*_PATHS, peers.ADELIE, peers.GLUM))
+    yield _path("drawn3-counts", "poisson", 1e-2, (*_PATHS, peers.ADELIE, peers.GLUM, peers.GLM_CD))
 
 
 def _other_penalties() -> Iterator[_Job]:

@@ -64,10 +64,10 @@ def ridge(problem: Problem, **options: Any) -> Fit:
 
 def glm(problem: Problem, tol: float, solver: str) -> Fit:
     kind = {"poisson": linear_model.PoissonRegressor, "gamma": linear_model.GammaRegressor}
-    alpha = problem.alphas[0]
-    model = kind[problem.loss](alpha=alpha, solver=solver, tol=tol, max_iter=MAX_ITER)
-    model.fit(problem.X, problem.y)
-    return Fit.single(alpha, model.coef_, model.intercept_)
+    model = kind[problem.loss](
+        l1_ratio=problem.l1_ratio, solver=solver, tol=tol, max_iter=MAX_ITER, warm_start=True
+    )
+    return _one_by_one(model, problem.X, problem, alpha_unit=1)
 
 
 def linear_svc(problem: Problem, tol: float, dual: bool) -> Fit:
@@ -93,11 +93,15 @@ def logistic(problem: Problem, tol: float, dtype: str = "float64", **options: An
         random_state=0,
         **options,
     )
+    return _one_by_one(model, X, problem, alpha_unit=len(problem.y))
+
+
+def _one_by_one(model: Any, X: Any, problem: Problem, alpha_unit: float) -> Fit:
     coefs, intercepts = [], []
     for alpha in problem.alphas:
-        model.set_params(alpha=len(problem.y) * alpha).fit(X, problem.y)
+        model.set_params(alpha=alpha_unit * alpha).fit(X, problem.y)
         coefs.append(model.coef_.flatten())
-        intercepts.append(model.intercept_.squeeze().copy())
+        intercepts.append(np.squeeze(model.intercept_).copy())
     return Fit(problem.alphas, np.array(coefs), np.array(intercepts))
 
 
