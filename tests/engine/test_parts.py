@@ -19,6 +19,7 @@ from taut.penalties import ElasticNet
 from taut.problem import Problem
 from taut.settings import Settings
 from taut.solvers import eigen
+from taut.solvers.factor_kernel import extend
 
 
 def slope_along(function, x, direction, step=1e-5):
@@ -274,6 +275,17 @@ def test_objectives_agree_with_the_written_out_loss(kind, by_gram, standardize, 
     assert_allclose(block @ direction.ravel(), image.ravel(), atol=1e-11)
     some = np.arange(1, w.size, 2)
     assert_allclose(hessian.block(some), block[np.ix_(some, some)], atol=1e-11)
+
+
+@pytest.mark.parametrize("step", [1, 3, 4, 5, 7, 18, 33, 70])
+def test_a_factor_extended_in_steps_is_choleskys(step):
+    random, lower = np.random.default_rng(0), np.tri(70, dtype=bool)
+    root, extra, order = random.normal(size=(70, 90)), random.random(70), random.permutation(70)
+    packed = (root @ root.T)[lower]
+    for old in range(0, 70, step):
+        extend(packed, extra, order, old, min(old + step, 70))
+    expected = np.linalg.cholesky(root @ root.T + np.diag(extra[order]))
+    assert_allclose(packed, expected[lower], atol=1e-12)
 
 
 def test_the_lean_eigendecomposition(monkeypatch):

@@ -48,34 +48,53 @@ def largest(v: Floats, count: int) -> int:
     return best
 
 
+@inlined
+def _entry(L: Floats, new: int, i: int) -> None:
+    row, earlier = row_of(L, new), row_of(L, i)
+    row[i] = (row[i] - dot(row, earlier, i)) / earlier[i]
+
+
+@kernel
+def _tile(L: Floats, new: int, i: int) -> None:
+    """Entries `i:i + 3` of four rows from `new`. Their twelve sums share seven reads."""
+    a, b, c, d = row_of(L, new), row_of(L, new + 1), row_of(L, new + 2), row_of(L, new + 3)
+    p, q, r = row_of(L, i), row_of(L, i + 1), row_of(L, i + 2)
+    ap = aq = ar = bp = bq = br = cp = cq = cr = dp = dq = dr = 0.0
+    for j in range(np.uint64(i)):
+        x, y, z = p[j], q[j], r[j]
+        ap, aq, ar = ap + a[j] * x, aq + a[j] * y, ar + a[j] * z
+        bp, bq, br = bp + b[j] * x, bq + b[j] * y, br + b[j] * z
+        cp, cq, cr = cp + c[j] * x, cq + c[j] * y, cr + c[j] * z
+        dp, dq, dr = dp + d[j] * x, dq + d[j] * y, dr + d[j] * z
+    for k, sums in enumerate(((ap, aq, ar), (bp, bq, br), (cp, cq, cr), (dp, dq, dr))):
+        row = row_of(L, new + k)
+        row[i] = (row[i] - sums[0]) / p[i]
+        row[i + 1] = (row[i + 1] - sums[1] - row[i] * q[i]) / q[i + 1]
+        row[i + 2] = (row[i + 2] - sums[2] - row[i] * r[i] - row[i + 1] * r[i + 1]) / r[i + 2]
+
+
 @kernel
 def extend(L: Floats, extra: Floats, order: Integers, old: int, count: int) -> None:
     """Turn rows `old:count` of `L`, which hold the Hessian's, into the factor's.
 
-    Each earlier row is read once for many of them, and held in registers for four.
+    Each earlier row is read once for many of them.
     """
     for first in range(old, count, 32):
         stop = min(first + 32, count)
+        # Whole tiles below the diagonal are made together, once their three earlier rows are done.
+        fours = stop - (stop - first) % 4
         for i in range(stop):
-            earlier, new = row_of(L, i), max(i + 1, first)
+            earlier, corner = row_of(L, i), i - i % 3
             if i >= first:
                 rest = earlier[i] - dot(earlier, earlier, i)
                 earlier[i] = np.sqrt(max(rest, 0.0) + extra[order[i]])
-            inverse = 1 / earlier[i]
-            while new + 3 < stop:
-                a, b, c, d = (
-                    row_of(L, new),
-                    row_of(L, new + 1),
-                    row_of(L, new + 2),
-                    row_of(L, new + 3),
-                )
-                ta, tb, tc, td = four_dots(a, b, c, d, earlier[:i])
-                a[i], b[i] = (a[i] - ta) * inverse, (b[i] - tb) * inverse
-                c[i], d[i] = (c[i] - tc) * inverse, (d[i] - td) * inverse
-                new += 4
-            for last in range(new, stop):
-                row = row_of(L, last)
-                row[i] = (row[i] - dot(row, earlier, i)) * inverse
+            tiled = min(first + (max(corner + 3 - first, 0) + 3) // 4 * 4, fours)
+            for new in range(max(i + 1, first), tiled):
+                _entry(L, new, i)
+            for new in range(tiled, fours if i == corner + 2 else 0, 4):
+                _tile(L, new, corner)
+            for new in range(max(i + 1, fours), stop):
+                _entry(L, new, i)
 
 
 @inlined
