@@ -9,12 +9,13 @@ from taut import parallel
 from taut.arrays import Floats, Integers
 from taut.matrices.base import cut
 from taut.penalties import ElasticNet
-from taut.solvers.first_order import row_kernels
+from taut.solvers.first_order.adaptive_kernel import adaptive_epoch, merge
 from taut.solvers.first_order.epochs import Anchor, Order
 from taut.solvers.first_order.rates import Plan
 from taut.solvers.first_order.readings import Reading
 from taut.solvers.first_order.row_kernels import GAP, RATE, SHARED, LaneTerms
 from taut.solvers.first_order.rows import Rows
+from taut.solvers.first_order.textbook_kernel import textbook_epoch
 
 # From this many entries on, halves of an epoch run side by side and are then merged.
 _TO_SHARE = 1 << 21
@@ -84,7 +85,7 @@ class Textbook(_Table):
         sizes, debts = np.ones_like(self._steps), np.zeros_like(self._steps)
         for block, positions, scratch, columns in rows.blocks(order, len(sizes)):
             left -= len(block.order)
-            row_kernels.textbook_epoch(
+            textbook_epoch(
                 *(block, positions, rows.slope, self._table, terms, scratch, columns),
                 *(sizes, debts, left == 0),
             )
@@ -187,7 +188,7 @@ class Averaged(_Table):
         if len(tables) > 1:
             steps = self._pace(self.seen / 2 + len(order) / 4) * len(order) / 2
             terms, curvatures = self._terms(lanes, steps), self._plan.curvatures
-            join = partial(row_kernels.merge, tables[0], tables[1], shared, terms, curvatures)
+            join = partial(merge, tables[0], tables[1], shared, terms, curvatures)
             parallel.each(lambda s: join(np.array([s.start, s.stop])), cut(self._width, 2))
         self.seen += len(order)
 
@@ -198,7 +199,7 @@ class Averaged(_Table):
         ):
             midway = seen + len(block.order) / 2
             terms, recency = self._terms(lanes, self._pace(midway)), 3 / midway
-            row_kernels.adaptive_epoch(
+            adaptive_epoch(
                 *(block, positions, rows.slope, table, terms, scratch, columns),
                 *(held, rows.curves, recency),
             )
