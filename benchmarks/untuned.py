@@ -42,9 +42,6 @@ _Job = tuple[str, Task, Contender, tuple[Contender, ...], Contender | None]
 
 def _path(workload: str, loss: Loss, last: float, rivals: tuple[Contender, ...] = _PATHS) -> _Job:
     reference = TIGHT_GRAM if rivals is _WITH_GRAM else TIGHT_GLMNET
-    if loss == "logistic":
-        # The Hessian of the widest would not fit in memory.
-        rivals += (peers.NEWTON_CD,) if workload == "widest" else _BY_NEWTON
     return f"lasso path, {loss}", Task(workload, loss, "lasso", None, last), PATH, rivals, reference
 
 
@@ -55,22 +52,22 @@ def _ridge(workload: str, alpha: float, *first: Contender, loss: Loss = "logisti
 
 def _lassos_and_logistic_ridges() -> Iterator[_Job]:
     yield _path("tiny", "squared", 1e-3, _WITH_GRAM)
-    yield _path("tiny", "logistic", 1e-2)
+    yield _path("tiny", "logistic", 1e-2, _PATHS + _BY_NEWTON)
     yield _ridge("tiny", 1e-2, peers.NEWTON_CHOLESKY, peers.sklearn_logistic("liblinear", -3))
     yield _path("square", "squared", 1e-2)
-    yield _path("square", "logistic", 2e-2)
+    yield _path("square", "logistic", 2e-2, _PATHS + _BY_NEWTON)
     yield _ridge("square", 1e-2)
     yield _path("widest", "squared", 2e-2)
-    yield _path("widest", "logistic", 2e-2)
+    yield _path("widest", "logistic", 2e-2, (*_PATHS, peers.NEWTON_CD))  # no room for a Hessian
     yield _ridge("widest", 1e-1)
     yield _path("twins", "squared", 1e-3, _WITH_GRAM)
-    yield _path("twins", "logistic", 1e-2)
+    yield _path("twins", "logistic", 1e-2, _PATHS + _BY_NEWTON)
     yield _ridge("twins", 1e-3, peers.NEWTON_CHOLESKY)
     yield _path("single", "squared", 1e-3, _WITH_GRAM)
-    yield _path("single", "logistic", 1e-2)
+    yield _path("single", "logistic", 1e-2, _PATHS + _BY_NEWTON)
     yield _ridge("single", 1e-4, peers.sklearn_logistic("lbfgs", -5, dtype="float32"))
     yield _path("long", "squared", 1e-2, _PATHS[::-1])
-    yield _path("long", "logistic", 1e-2, _PATHS[::-1])
+    yield _path("long", "logistic", 1e-2, _PATHS[::-1] + _BY_NEWTON)
     yield _ridge("long", 1e-6)
     yield _path("crowded", "squared", 5e-2, _PATHS[::-1])
     yield _ridge("crowded", 1e-5, _DUAL)
@@ -122,9 +119,9 @@ def _later_draws(first: int) -> Iterator[_Job]:
     """Each job was given its shape before that was known."""
     shapes = (f"drawn{number}" for number in count(first))
     yield _path(next(shapes), "squared", 1e-2, (*_PATHS, *_WITH_GRAM))
-    yield _path(next(shapes), "logistic", 2e-2)
+    yield _path(next(shapes), "logistic", 2e-2, _PATHS + _BY_NEWTON)
     yield _ridge(next(shapes), 1e-3, peers.NEWTON_CHOLESKY)
-    yield _path(next(shapes), "logistic", 2e-2)
+    yield _path(next(shapes), "logistic", 2e-2, _PATHS + _BY_NEWTON)
     task = Task(next(shapes), "squared", "ridge", 1e-2)
     rivals = peers.sklearn_ridge("cholesky"), peers.sklearn_ridge("sparse_cg", -3)
     yield "ridge, squared", task, SINGLE, rivals, peers.EXACT_RIDGE
