@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 type Source = Any
 type Namer = Callable[[Integers], list[str]]
 # A table's column of text, or None for text by itself, and how it is hashed.
-type Reading = "tuple[str | None, Hashing]"
+type Reading = tuple[str | None, Hashing]
 
 # The most that any one array of an embedding may take.
 MOST_BYTES = 4e9

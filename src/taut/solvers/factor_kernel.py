@@ -81,18 +81,19 @@ def extend(L: Floats, extra: Floats, order: Integers, old: int, count: int) -> N
     """
     for first in range(old, count, 32):
         stop = min(first + 32, count)
-        # Whole tiles below the diagonal are made together, once their three earlier rows are done.
         fours = stop - (stop - first) % 4
         for i in range(stop):
             earlier, corner = row_of(L, i), i - i % 3
             if i >= first:
                 rest = earlier[i] - dot(earlier, earlier, i)
                 earlier[i] = np.sqrt(max(rest, 0.0) + extra[order[i]])
+            # Rows `tiled:fours` lie wholly below these three, and wait until all three are done.
             tiled = min(first + (max(corner + 3 - first, 0) + 3) // 4 * 4, fours)
             for new in range(max(i + 1, first), tiled):
                 _entry(L, new, i)
-            for new in range(tiled, fours if i == corner + 2 else 0, 4):
-                _tile(L, new, corner)
+            if i == corner + 2:
+                for new in range(tiled, fours, 4):
+                    _tile(L, new, corner)
             for new in range(max(i + 1, fours), stop):
                 _entry(L, new, i)
 
