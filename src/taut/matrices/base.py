@@ -54,6 +54,11 @@ class Matrix(ABC):
     @abstractmethod
     def product_cost(self) -> float: ...
 
+    @property
+    def level_count(self) -> int:
+        """How many neighbouring columns are known never to share a row."""
+        return 0
+
     @abstractmethod
     def blocks(self, threads: int) -> list[slice]:
         """Row blocks for a pass."""

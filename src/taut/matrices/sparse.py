@@ -10,6 +10,7 @@ from scipy import sparse
 from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.matrices import vectors
 from taut.matrices.base import Matrix, origin_of, row_blocks, typical_rows
+from taut.matrices.runs import widest_run
 
 # Keeps a block's predictions and residuals in cache, and a block's work short enough for Ctrl-C.
 ROWS_EACH = 1 << 16
@@ -47,6 +48,11 @@ class Sparse(Matrix):
     @property
     def product_cost(self) -> float:
         return 0.6 * self.stored + 2.0 * sum(self.shape)
+
+    @cached_property
+    def level_count(self) -> int:
+        run = widest_run(self._csr)
+        return int(run.stop - run.start)
 
     def blocks(self, threads: int) -> list[slice]:
         # Each block returns a number for every column, which must stay small beside its work.

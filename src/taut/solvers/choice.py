@@ -39,6 +39,10 @@ LARGEST_IMPLICIT_GRAM = 10_000
 _ALWAYS_EXACT = 500
 
 
+def _repays_eliminating(levels: int, columns: int) -> bool:
+    return levels >= 2000 and columns - levels <= min(levels / 5, 2000)
+
+
 @dataclass(frozen=True)
 class Job:
     """What is to be solved. `l1_ratio` is None without a penalty; `fits` counts the folds too.
@@ -92,9 +96,21 @@ class Job:
             or self._by_dense_gram
         ):
             return False
-        # An L1 path writes its working set's block out, whatever size that reaches.
-        fits = self.l1_ratio == 0 or columns <= 5000
-        return fits and rows >= 10 * columns and stored <= 25 * rows
+        if stored > 25 * rows:
+            return False
+        if self.l1_ratio and self._is_mostly_levels:
+            return True
+        # Any other L1 path writes its working set's block out, whatever size that reaches.
+        return rows >= 10 * columns and (self.l1_ratio == 0 or columns <= 5000)
+
+    @property
+    def _is_mostly_levels(self) -> bool:
+        """Whether a path can eliminate them, and nothing else will write their block out."""
+        given, (rows, columns) = self.per_column, self.matrix.shape
+        is_plain = given.bounds is None and given.groups is None and given.factors is None
+        if not is_plain or self.relax or self.l2 is not None or columns > 2 * rows:
+            return False
+        return _repays_eliminating(self.matrix.level_count, columns)
 
     @property
     def _by_dense_gram(self) -> bool:
@@ -195,9 +211,14 @@ class Job:
         if isinstance(objective, Quadratic) and not penalty.is_plain:
             return NewtonPath(objective, penalty, self.memory)
         # Only these need Numba, which is slow to load.
-        from taut.solvers.sparse_path import GramPath, WorkingSetPath
+        from taut.solvers.elimination import levels_of
+        from taut.solvers.sparse_path import EliminationPath, GramPath, WorkingSetPath
 
-        if isinstance(objective, Quadratic) and not self.by_sparse_gram:
+        if isinstance(objective, SparseQuadratic):
+            is_level, live = levels_of(objective), len(objective.scaling.live())
+            if self._is_mostly_levels or _repays_eliminating(int(is_level.sum()), live):
+                return EliminationPath(objective, penalty, is_level)
+        elif isinstance(objective, Quadratic):
             return GramPath(objective, penalty)
         return WorkingSetPath(objective, penalty)
 
