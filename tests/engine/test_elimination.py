@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import taut
-from taut.matrices.runs import widest_diagonal, widest_run
+from taut.matrices.levels import widest_diagonal, widest_run
 from taut.solvers import choice
-from taut.solvers.sparse_path import EliminationPath
+from taut.solvers.level_paths import SummedLevelPath
 
 ROWS, LEVELS = 26_000, 2400
 
@@ -34,9 +34,9 @@ def fleet():
 
 @pytest.fixture
 def eliminations(monkeypatch):
-    made, solve = [], EliminationPath.solve
+    made, solve = [], SummedLevelPath.solve
     monkeypatch.setattr(
-        EliminationPath, "solve", lambda *given: made.append(given[0]) or solve(*given)
+        SummedLevelPath, "solve", lambda *given: made.append(given[0]) or solve(*given)
     )
     return made
 
@@ -78,7 +78,7 @@ def test_a_search_chooses_what_it_would_on_the_rows(fleet, monkeypatch, standard
     mean, result = model.fit(X, Y, weights).cv_.mean, model.result_
     monkeypatch.setattr(choice.Job, "by_sparse_gram", False)
     model.fit(X, Y, weights)
-    assert result.solver == EliminationPath.name != model.result_.solver
+    assert result.solver == SummedLevelPath.name != model.result_.solver
     assert_allclose(mean, model.cv_.mean, rtol=1e-5)
     assert result.objective == pytest.approx(model.result_.objective, rel=1e-9)
 

@@ -55,9 +55,9 @@ class Matrix(ABC):
     def product_cost(self) -> float: ...
 
     @property
-    def level_count(self) -> int:
-        """How many neighbouring columns are known never to share a row."""
-        return 0
+    def levels(self) -> range:
+        """The most neighbouring columns that are known never to share a row."""
+        return range(0)
 
     @abstractmethod
     def blocks(self, threads: int) -> list[slice]:

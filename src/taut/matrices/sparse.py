@@ -10,7 +10,7 @@ from scipy import sparse
 from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.matrices import vectors
 from taut.matrices.base import Matrix, origin_of, row_blocks, typical_rows
-from taut.matrices.runs import widest_run
+from taut.matrices.levels import LevelRows, widest_run
 
 # Keeps a block's predictions and residuals in cache, and a block's work short enough for Ctrl-C.
 ROWS_EACH = 1 << 16
@@ -35,7 +35,8 @@ class Sparse(Matrix):
         self._csr = csr
         self.by_row = vectors.compressed(csr)
         self._transposed: tuple[Array2D, vectors.Windows] | None = None
-        self._transposing = threading.Lock()
+        self._level_rows: LevelRows | None = None
+        self._rearranging = threading.Lock()
 
     @property
     def stored(self) -> int:
@@ -50,9 +51,13 @@ class Sparse(Matrix):
         return 0.6 * self.stored + 2.0 * sum(self.shape)
 
     @cached_property
-    def level_count(self) -> int:
-        run = widest_run(self._csr)
-        return int(run.stop - run.start)
+    def levels(self) -> range:
+        return widest_run(self._csr, self.origin != 0)
+
+    def level_rows(self) -> LevelRows:
+        with self._rearranging:
+            self._level_rows = self._level_rows or LevelRows(self._csr, self.levels)
+            return self._level_rows
 
     def blocks(self, threads: int) -> list[slice]:
         # Each block returns a number for every column, which must stay small beside its work.
@@ -111,7 +116,7 @@ class Sparse(Matrix):
         return self.by_row.values[span], own_rows, columns
 
     def _by_column(self) -> tuple[Array2D, vectors.Windows]:
-        with self._transposing:
+        with self._rearranging:
             if self._transposed is None:
                 csc = vectors.by_column(self._csr)
                 self._transposed = csc, vectors.Windows(vectors.compressed(csc))

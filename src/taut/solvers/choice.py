@@ -110,7 +110,7 @@ class Job:
         is_plain = given.bounds is None and given.groups is None and given.factors is None
         if not is_plain or self.relax or self.l2 is not None or columns > 2 * rows:
             return False
-        return _repays_eliminating(self.matrix.level_count, columns)
+        return _repays_eliminating(len(self.matrix.levels), columns)
 
     @property
     def _by_dense_gram(self) -> bool:
@@ -197,6 +197,10 @@ class Job:
             rows = RowObjective(self.loss, self.data, objective.scaling) if summed else objective
             assert isinstance(rows, RowObjective)
             return Unpenalised(rows, self.memory, summed)
+        if isinstance(objective, RowObjective) and penalty.is_plain and self._by_levels(objective):
+            from taut.solvers.level_paths import LevelPath
+
+            return LevelPath(objective, penalty, self.memory)
         if not self.l1_ratio:
             return self._smooth(objective, penalty)
         if objective.quadratic and len(objective.start) > 1 and self.per_column.groups is None:
@@ -207,17 +211,25 @@ class Job:
             solver.restart(float(penalty.dual_norm(base.gradient)), base.w)
         return solver
 
+    def _by_levels(self, objective: RowObjective) -> bool:
+        matrix = objective.data.matrix
+        (rows, columns), is_alone = matrix.shape, len(objective.start) == 1
+        if not (is_alone and 300 < columns <= 2 * rows and matrix.stored <= 25 * rows):
+            return False
+        levels = len(matrix.levels)
+        return columns - levels <= min(levels / 2, 600, 3e7 / columns)
+
     def _sparse(self, objective: Objective, penalty: ElasticNet) -> PathSolver:
         if isinstance(objective, Quadratic) and not penalty.is_plain:
             return NewtonPath(objective, penalty, self.memory)
         # Only these need Numba, which is slow to load.
-        from taut.solvers.elimination import levels_of
-        from taut.solvers.sparse_path import EliminationPath, GramPath, WorkingSetPath
+        from taut.solvers.level_paths import SummedLevelPath, levels_of
+        from taut.solvers.sparse_path import GramPath, WorkingSetPath
 
         if isinstance(objective, SparseQuadratic):
-            is_level, live = levels_of(objective), len(objective.scaling.live())
-            if self._is_mostly_levels or _repays_eliminating(int(is_level.sum()), live):
-                return EliminationPath(objective, penalty, is_level)
+            levels = levels_of(objective)
+            if _repays_eliminating(len(levels), self.matrix.shape[1]):
+                return SummedLevelPath(objective, penalty, levels)
         elif isinstance(objective, Quadratic):
             return GramPath(objective, penalty)
         return WorkingSetPath(objective, penalty)

@@ -1,4 +1,4 @@
-"""The lasso on a sparse Gram matrix in which most columns never meet, as a category's levels do.
+"""The penalised minimum of a quadratic in which most columns never meet, as a category's levels.
 
 Given the other coefficients, each level's is a soft threshold. That leaves a small problem in the
 others, with a continuous gradient, whose Hessian is the Schur complement of the non-zero levels.
@@ -6,37 +6,26 @@ Like Huber's loss it has straight parts: wherever a column is a sum of such leve
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from taut import parallel
-from taut.arrays import Booleans, Floats, Integers
+from taut.arrays import Floats
 from taut.matrices import sparse_grams, vectors
-from taut.matrices.runs import widest_diagonal
-from taut.objectives.quadratic import SparseQuadratic
+from taut.matrices.levels import Arrow, others
+from taut.objectives.scaling import Scaling
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import ActiveSet
-from taut.solvers.base import Limits
-from taut.solvers.certificate import ROUNDING
 from taut.solvers.damping import Damping, Point
-from taut.solvers.trail import Trail
 
 # Of each level's share of the Hessian, this much is kept, so that rounding leaves it definite.
 _KEPT = 1e-10
 # A Hessian is kept while each step leaves no more than this share of the error.
 _RATE = 0.03
-
-
-def levels_of(objective: SparseQuadratic) -> Booleans:
-    """Columns of which no two share a row."""
-    scaling, is_level = objective.scaling, np.zeros(objective.gram.shape[0], bool)
-    is_level[widest_diagonal(objective.gram)] = True
-    # Centring would make them meet, so the intercept must take it over.
-    is_level &= (scaling.scale > 0) & ((scaling.shift == 0) | (scaling.scale[0] > 0))
-    is_level[0] = False
-    return is_level
 
 
 class _Model(NamedTuple):
@@ -65,67 +54,83 @@ class _Strengths:
 
 
 class Elimination:
-    """Damped Newton steps on the rest. It keeps its last few models, to guess the next."""
+    """Damped Newton steps on the rest. The levels are uncentred, and the intercept makes up for it."""
 
-    def __init__(self, objective: SparseQuadratic, is_level: Booleans, w: Floats) -> None:
-        gram, scaling = objective.gram, objective.scaling
-        is_other = ~is_level & (scaling.scale > 0)
-        is_other[0] = True
-        self._levels, self._rest = np.flatnonzero(is_level), np.flatnonzero(is_other)
-        self._scaling, scale = scaling.on(self._rest), scaling.scale[self._levels]
-        self._means = scaling.shift[self._levels] * scale
-        self._squares = gram.diagonal()[self._levels] * scale**2
-        self._block = objective.rows(self._rest, 0)
-        between = gram[self._levels][:, self._rest].multiply(scale[:, None]).tocsr()
-        between.sort_indices()
-        self._between, self._across = between, between.T.tocsr()
-        self._by_level = vectors.compressed(between)
-        rest = w[self._rest]
-        rest[0] -= self._means @ w[self._levels]
-        self._trail, self._damping = Trail(np.inf, rest[None]), Damping()
+    def __init__(self, arrow: Arrow, scaling: Scaling) -> None:
+        self._levels = slice(arrow.levels.start, arrow.levels.stop)
+        self._rest, own = others(arrow.levels, len(scaling.scale)), scaling.on(self._levels)
+        self._scaling, self._means = scaling.on(self._rest), own.shift * own.scale
+        # A level's rows may all lie where the loss does not curve.
+        self._squares = np.maximum(arrow.squares * own.scale**2, 1e-9 * own.spread**2)
+        self._squares += own.scale == 0
+        self._block, between = self._scaled(arrow.block.copy()), arrow.between
+        values = between.data * np.repeat(own.scale, np.diff(between.indptr))
+        self._between = sparse.csr_array((values, between.indices, between.indptr), between.shape)
+        self._across, self._by_level = self._between.T, vectors.compressed(self._between)
+        self._damping = Damping()
         self._active: ActiveSet | None = None
 
-    def solve_least_squares(
-        self, slope: Floats, size: float, penalty: ElasticNet, limits: Limits
-    ) -> tuple[Floats, Integers]:
-        """As `ActiveSet` does."""
-        alphas, spread = np.ravel(penalty.alpha), self._scaling.spread
-        W, steps = np.zeros((len(alphas), len(slope))), np.zeros(len(alphas), np.intp)
-        on_rest, factors = penalty.on(self._rest), penalty.factors[self._levels]
-        pull = -(slope[self._levels] + self._means * slope[0])
-        for i, alpha in enumerate(alphas.tolist()):
-            l1 = penalty.l1_ratio * alpha
-            strengths = _Strengths(
-                on_rest.at(alpha), l1 * factors, self._squares + (alpha - l1) * factors
-            )
-            slack = min(limits.tol, limits.violation) * 0.2 * strengths.rest.l1[0]
-            slack += (ROUNDING / 2 * size) * spread + 1e-300
-            start = self._trail.guess_for(strengths.rest)[0]
-            model = strengths.model(start, pull - self._between @ self._scaling.raw(start))
-            model, steps[i] = self._minimise(model, slope[self._rest], strengths, slack, limits)
-            self._trail.add(alpha, model.rest[None])
-            W[i, self._rest], W[i, self._levels] = model.rest, model.levels
-            W[i, 0] += self._means @ model.levels
-        return W, steps
+    def minimise(
+        self,
+        base: Floats,
+        gradient: Floats,
+        start: Floats,
+        penalty: ElasticNet,
+        slack: Floats,
+        most_steps: int,
+    ) -> tuple[Floats, int]:
+        """The quadratic has this `gradient` at `base`. `slack` is the violation that each may keep."""
+        own, origin, first = self._levels, self._on_rest(base), self._on_rest(start)
+        curvature = self._squares + penalty.l2[0, own]
+        strengths = _Strengths(penalty.on(self._rest), penalty.l1[0, own], curvature)
+        pull = self._squares * base[own] - gradient[own] - self._means * gradient[0]
+        if not np.array_equal(first, origin):
+            pull -= self._between @ self._scaling.raw(first - origin)
 
-    def _minimise(
-        self, model: _Model, slope: Floats, strengths: _Strengths, slack: Floats, limits: Limits
+        def gradient_at(model: _Model) -> Floats:
+            through_levels = self._scaling.scaled_sums(self._across @ (model.levels - base[own]))
+            return gradient[self._rest] + self._block @ (model.rest - origin) + through_levels
+
+        model, steps = self._settled(
+            strengths.model(first, pull),
+            gradient_at,
+            strengths,
+            slack[self._rest] + 1e-300,
+            most_steps,
+        )
+        w = np.empty(len(base))
+        w[self._rest], w[own] = model.rest, model.levels
+        w[0] += self._means @ model.levels
+        return w, steps
+
+    def _on_rest(self, w: Floats) -> Floats:
+        rest = w[self._rest]
+        rest[0] -= self._means @ w[self._levels]
+        return rest
+
+    def _scaled(self, gram: Floats) -> Floats:
+        return self._scaling.scaled_gram(gram, gram[0].copy(), gram[0, 0])
+
+    def _settled(
+        self,
+        model: _Model,
+        gradient_at: Callable[[_Model], Floats],
+        strengths: _Strengths,
+        slack: Floats,
+        most_steps: int,
     ) -> tuple[_Model, int]:
-        penalty, scaling, last, idle = strengths.rest, self._scaling, math.inf, 0
-        is_fresh = False
-        for steps in range(limits.max_iter):
+        penalty, last, idle, is_fresh = strengths.rest, math.inf, 0, False
+        for steps in range(most_steps):
             parallel.stop_if_cancelled()
-            gradient = slope + self._block @ model.rest
-            gradient += scaling.scaled_sums(self._across @ model.levels)
+            gradient = gradient_at(model)
             error = float((np.abs(penalty.least_subgradient(model.rest, gradient)) / slack).max())
             # Near rounding error, steps stop helping.
             idle += is_fresh and last <= error < 1000
             if error <= 1 or idle == 3:
                 return model, steps
             if is_fresh := self._active is None or error > _RATE * last:
-                self._active = ActiveSet(
-                    self._hessian(model, strengths), model.rest, scaling.spread
-                )
+                hessian = self._hessian(model, strengths)
+                self._active = ActiveSet(hessian, model.rest, self._scaling.spread)
             assert self._active is not None
             self._active.minimise(
                 model.rest, gradient, penalty.l1[0], penalty.l2[0], slack / 2, 100
@@ -134,7 +139,7 @@ class Elimination:
             if found is None and is_fresh:
                 return model, steps
             model, last = found or model, error
-        return model, limits.max_iter
+        return model, most_steps
 
     def _hessian(self, model: _Model, strengths: _Strengths) -> Floats:
         """At a damping of one, that of a quadratic which lies above the objective."""
@@ -144,7 +149,7 @@ class Elimination:
         taken = sparse_grams.narrow_gram(
             vectors.some(self._by_level, moving), weights, len(self._rest)
         )
-        return self._block - self._scaling.scaled_gram(taken, taken[0].copy(), taken[0, 0])
+        return self._block - self._scaled(taken)
 
     def _descend(
         self, model: _Model, gradient: Floats, target: Floats, strengths: _Strengths

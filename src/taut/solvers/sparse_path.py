@@ -9,12 +9,11 @@ from taut import progress
 from taut.arrays import EVERY, Booleans, Floats, Integers
 from taut.matrices.base import in_cache
 from taut.objectives.base import Evaluation, Objective
-from taut.objectives.quadratic import Quadratic, SparseQuadratic
+from taut.objectives.quadratic import Quadratic
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import ActiveSet
 from taut.solvers.base import Limits, Solutions
 from taut.solvers.certificate import certify_many, is_certified
-from taut.solvers.elimination import Elimination
 from taut.solvers.screening import Check
 from taut.solvers.working_set import working_set
 
@@ -49,10 +48,7 @@ class GramPath:
 
     def restart(self, alpha: float, w: Floats) -> None:
         self._alpha = alpha
-        self._active = self._inner(w[0])
-
-    def _inner(self, w: Floats) -> ActiveSet | Elimination:
-        return ActiveSet(self.objective.gram, w, self.objective.scaling.spread)
+        self._active = ActiveSet(self.objective.gram, w[0], self.objective.scaling.spread)
 
     def release(self, keep: float) -> None:
         """The Gram matrix is the data, and the factor is no larger."""
@@ -62,7 +58,7 @@ class GramPath:
         route, wanted = _with_stepping_stones(self._alpha, alphas)
         size = math.sqrt(2 * objective.null_value + objective.start[0, 0] ** 2)
         penalty = self._penalty.at(route)
-        W, steps = self._active.solve_least_squares(objective.slope[0], size, penalty, limits)
+        W, steps = self._follow(penalty, size, limits)
         if len(route) > len(alphas):
             W, steps, penalty = W[wanted], steps[wanted], penalty.at(alphas)
         self._alpha = min(self._alpha, route[-1])
@@ -79,19 +75,9 @@ class GramPath:
             steps,
         )
 
-
-class EliminationPath(GramPath):
-    """The same on a sparse Gram matrix, where no two columns that are each a level share a row."""
-
-    name = "Newton with levels eliminated"
-    objective: SparseQuadratic
-
-    def __init__(self, objective: SparseQuadratic, penalty: ElasticNet, is_level: Booleans) -> None:
-        self._is_level = is_level
-        super().__init__(objective, penalty)
-
-    def _inner(self, w: Floats) -> Elimination:
-        return Elimination(self.objective, self._is_level, w)
+    def _follow(self, penalty: ElasticNet, size: float, limits: Limits) -> tuple[Floats, Integers]:
+        """The model and the steps at each of `penalty`'s alphas. `size` is that of the targets."""
+        return self._active.solve_least_squares(self.objective.slope[0], size, penalty, limits)
 
 
 class WorkingSetPath:
