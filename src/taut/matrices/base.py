@@ -59,6 +59,15 @@ class Matrix(ABC):
         """The most neighbouring columns that are known never to share a row."""
         return range(0)
 
+    @property
+    def is_mostly_levels(self) -> bool:
+        """Whether a Hessian is best solved by eliminating its `levels`."""
+        rows, columns = self.shape
+        if not (300 < columns <= 2 * rows and self.stored <= 25 * rows):
+            return False
+        # Grouping the rows by level takes a table of each level against each other column.
+        return columns - len(self.levels) <= min(len(self.levels) / 2, 600, 3e7 / columns)
+
     @abstractmethod
     def blocks(self, threads: int) -> list[slice]:
         """Row blocks for a pass."""

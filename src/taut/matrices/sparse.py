@@ -10,7 +10,7 @@ from scipy import sparse
 from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.matrices import vectors
 from taut.matrices.base import Matrix, origin_of, row_blocks, typical_rows
-from taut.matrices.levels import LevelRows, widest_run
+from taut.matrices.levels import Arrow, LevelRows, widest_run
 
 # Keeps a block's predictions and residuals in cache, and a block's work short enough for Ctrl-C.
 ROWS_EACH = 1 << 16
@@ -54,10 +54,11 @@ class Sparse(Matrix):
     def levels(self) -> range:
         return widest_run(self._csr, self.origin != 0)
 
-    def level_rows(self) -> LevelRows:
+    def arrow(self, weights: Floats) -> Arrow:
+        """The weighted Gram matrix of `[1, X]`."""
         with self._rearranging:
             self._level_rows = self._level_rows or LevelRows(self._csr, self.levels)
-            return self._level_rows
+        return self._level_rows.arrow(weights)
 
     def blocks(self, threads: int) -> list[slice]:
         # Each block returns a number for every column, which must stay small beside its work.

@@ -212,12 +212,10 @@ class Job:
         return solver
 
     def _by_levels(self, objective: RowObjective) -> bool:
-        matrix = objective.data.matrix
-        (rows, columns), is_alone = matrix.shape, len(objective.start) == 1
-        if not (is_alone and 300 < columns <= 2 * rows and matrix.stored <= 25 * rows):
-            return False
-        levels = len(matrix.levels)
-        return columns - levels <= min(levels / 2, 600, 3e7 / columns)
+        # One Lanczos basis serves every alpha of a quadratic ridge.
+        is_by_lanczos = objective.quadratic and self.many_alphas and not self.l1_ratio
+        is_alone = len(objective.start) == 1
+        return is_alone and not is_by_lanczos and objective.data.matrix.is_mostly_levels
 
     def _sparse(self, objective: Objective, penalty: ElasticNet) -> PathSolver:
         if isinstance(objective, Quadratic) and not penalty.is_plain:

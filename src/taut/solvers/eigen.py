@@ -57,3 +57,13 @@ def _lean(square: Floats) -> tuple[Floats, Floats]:
     if status[0]:
         raise np.linalg.LinAlgError("The eigenvalues did not converge.")
     return values, vectors
+
+
+def damped_factor(square: Floats, ridge: Floats, lift: Floats, least: float = 1e-14) -> Floats:
+    """`upper_factor` with `ridge` on the diagonal, and as small a share of `lift` as will do."""
+    for damping in (least, 1e-11, 1e-8, 1e-5, 1e-2, 10.0):
+        system = square.copy()
+        system.flat[:: len(system) + 1] += ridge + damping * lift
+        if (upper := upper_factor(system)) is not None:
+            return upper
+    raise FloatingPointError("The Hessian is not finite.")

@@ -12,15 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from taut import parallel
-from taut.arrays import Floats
+from taut.arrays import Floats, Selection
 from taut.matrices import sparse_grams, vectors
 from taut.matrices.levels import Arrow, others
+from taut.matrices.sparse import Sparse
+from taut.objectives.rows import RowObjective
 from taut.objectives.scaling import Scaling
 from taut.penalties import ElasticNet
 from taut.solvers.active_set import ActiveSet
 from taut.solvers.damping import Damping, Point
+from taut.solvers.eigen import damped_factor
 
 # Of each level's share of the Hessian, this much is kept, so that rounding leaves it definite.
 _KEPT = 1e-10
@@ -54,7 +58,7 @@ class _Strengths:
 
 
 class Elimination:
-    """Damped Newton steps on the rest. The levels are uncentred, and the intercept makes up for it."""
+    """Damped Newton steps on the rest. The intercept stands in for centring the levels."""
 
     def __init__(self, arrow: Arrow, scaling: Scaling) -> None:
         self._levels = slice(arrow.levels.start, arrow.levels.stop)
@@ -79,7 +83,7 @@ class Elimination:
         slack: Floats,
         most_steps: int,
     ) -> tuple[Floats, int]:
-        """The quadratic has this `gradient` at `base`. `slack` is the violation that each may keep."""
+        """The quadratic has this `gradient` at `base`. `slack` is the violation that may stay."""
         own, origin, first = self._levels, self._on_rest(base), self._on_rest(start)
         curvature = self._squares + penalty.l2[0, own]
         strengths = _Strengths(penalty.on(self._rest), penalty.l1[0, own], curvature)
@@ -98,10 +102,29 @@ class Elimination:
             slack[self._rest] + 1e-300,
             most_steps,
         )
-        w = np.empty(len(base))
-        w[self._rest], w[own] = model.rest, model.levels
-        w[0] += self._means @ model.levels
-        return w, steps
+        return self._joined(model.rest, model.levels), steps
+
+    def ridge_solver(self, l2: Floats) -> Callable[[Floats], Floats]:
+        """What multiplies by the inverse of the Hessian plus this diagonal."""
+        own, scaling = self._levels, self._scaling
+        inverse = 1 / (self._squares + l2[own])
+        ridge = l2[self._rest] + (scaling.scale == 0)
+        lift = np.maximum(self._block.diagonal(), 1e-6 * scaling.spread**2)
+        upper = damped_factor(self._schur(slice(None), inverse), ridge, lift)
+
+        def solve(right: Floats) -> Floats:
+            levels = (right[own] + self._means * right[0]) * inverse
+            left = right[self._rest] - scaling.scaled_sums(self._across @ levels)
+            rest = lapack.dpotrs(upper, left)[0]
+            return self._joined(rest, levels - inverse * (self._between @ scaling.raw(rest)))
+
+        return solve
+
+    def _joined(self, rest: Floats, levels: Floats) -> Floats:
+        w = np.empty(len(rest) + len(levels))
+        w[self._rest], w[self._levels] = rest, levels
+        w[0] += self._means @ levels
+        return w
 
     def _on_rest(self, w: Floats) -> Floats:
         rest = w[self._rest]
@@ -145,10 +168,11 @@ class Elimination:
         """At a damping of one, that of a quadratic which lies above the objective."""
         moving = np.flatnonzero(model.levels)
         kept = self._damping.value * model.held[moving] / model.pull[moving]
-        weights = (1 - _KEPT) * (1 - kept) / strengths.curvature[moving]
-        taken = sparse_grams.narrow_gram(
-            vectors.some(self._by_level, moving), weights, len(self._rest)
-        )
+        return self._schur(moving, (1 - kept) / strengths.curvature[moving])
+
+    def _schur(self, levels: Selection, weights: Floats) -> Floats:
+        rows = vectors.some(self._by_level, levels)
+        taken = sparse_grams.narrow_gram(rows, (1 - _KEPT) * weights, len(self._rest))
         return self._block - self._scaled(taken)
 
     def _descend(
@@ -173,3 +197,11 @@ class Elimination:
         signs = np.sign(np.where(model.rest != 0, model.rest, target))
         start = Point(model, 0.0, rate + l1 @ (signs * move))
         return self._damping.descend(start, probe, 1e-15 * (l1 @ np.abs(model.rest)))
+
+
+def eliminating(objective: RowObjective, curvatures: Floats) -> Elimination:
+    """For the Hessian of sparse rows in memory, with these weighted `curvatures`."""
+    data = objective.data
+    assert isinstance(data.matrix, Sparse)
+    data.tally.passes.append(1.0)
+    return Elimination(data.matrix.arrow(curvatures), objective.scaling)

@@ -4,14 +4,13 @@ import numpy as np
 
 from taut.arrays import Floats, Integers
 from taut.matrices.levels import Arrow, widest_diagonal
-from taut.matrices.sparse import Sparse
 from taut.objectives.base import Evaluation
 from taut.objectives.quadratic import SparseQuadratic
 from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
 from taut.solvers.base import Limits
 from taut.solvers.certificate import ROUNDING
-from taut.solvers.elimination import Elimination
+from taut.solvers.elimination import Elimination, eliminating
 from taut.solvers.newton import Newton
 from taut.solvers.smooth_path import NewtonPath
 from taut.solvers.sparse_path import GramPath
@@ -61,8 +60,7 @@ class _LevelStep:
 
     def __init__(self, objective: RowObjective) -> None:
         self._objective, matrix = objective, objective.data.matrix
-        assert isinstance(matrix, Sparse)
-        self._rows, self._elimination = matrix.level_rows(), None
+        self._elimination: Elimination | None = None
         self.refresh_cost = objective.evaluation_cost * (1 + matrix.stored / matrix.shape[0] / 8)
 
     def covers(self, subgradient: Floats) -> bool:
@@ -71,15 +69,19 @@ class _LevelStep:
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
         objective = self._objective
         if self._elimination is None or not objective.quadratic:
-            arrow = self._rows.arrow(objective.hessian(at).per_row.diagonal[0])
-            objective.data.tally.passes.append(1.0)
-            self._elimination = Elimination(arrow, objective.scaling)
+            self._elimination = eliminating(objective, objective.hessian(at).own[0])
+            self._solver_alpha = np.nan
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
         assert self._elimination is not None
+        if not penalty.l1_ratio:
+            if penalty.alpha != self._solver_alpha:
+                self._solve = self._elimination.ridge_solver(penalty.l2[0])
+                self._solver_alpha = float(penalty.alpha)
+            return w - self._solve((gradient + penalty.l2 * w)[0])
         scaling = self._objective.scaling
         error = np.abs(penalty.least_subgradient(w, gradient) * scaling.per_spread).max()
-        slack = 0.1 * reduction * error * scaling.spread
+        slack = 0.5 * reduction * error * scaling.spread
         found, _ = self._elimination.minimise(
             w[0], gradient[0], w[0], penalty, slack, _MOST_INNER_STEPS
         )

@@ -11,13 +11,13 @@ from taut import parallel
 from taut.arrays import Floats
 from taut.losses import RowHessian
 from taut.objectives.base import Evaluation, Hessian, Objective
-from taut.objectives.rows import STEP_OVERHEAD, DataHessian, RowObjective
+from taut.objectives.rows import DataHessian, RowObjective
 from taut.objectives.thinning import first_hessian
 from taut.penalties import ElasticNet
 from taut.shards.values import is_sharded
 from taut.solvers.base import allowance
-from taut.solvers.class_blocks import MOST_COLUMNS, ClassBlocks
-from taut.solvers.eigen import upper_factor
+from taut.solvers.class_blocks import ClassBlocks, between_classes
+from taut.solvers.eigen import damped_factor
 
 if TYPE_CHECKING:
     from taut.objectives.coarse import CoarseRows
@@ -100,13 +100,9 @@ class CholeskyStep:
         ridge = penalty.l2.take(self._columns)
         lift = np.maximum(self._hessian.diagonal(), self._least)
         # Softmax intercepts, and dependent columns under a tiny alpha, leave it singular.
-        for damping in (1e-14 if self._coupled == 1 else 1e-10, 1e-11, 1e-8, 1e-5, 1e-2, 10.0):
-            system = self._hessian.copy()
-            system.flat[:: len(system) + 1] += ridge + damping * lift
-            if (upper := upper_factor(system)) is not None:
-                self._upper, self._alpha = upper, float(penalty.alpha)
-                return
-        raise FloatingPointError("The Hessian is not finite.")
+        least = 1e-14 if self._coupled == 1 else 1e-10
+        self._upper = damped_factor(self._hessian, ridge, lift, least)
+        self._alpha = float(penalty.alpha)
 
 
 class ConjugateGradientStep:
@@ -122,9 +118,7 @@ class ConjugateGradientStep:
         self._coarse: CoarseRows | None = None
         self._diagonal: Floats | None = None
         self._measured_at: Any = np.inf
-        self._blocks: ClassBlocks | None = None
-        # Products since the blocks were made. New ones are bought as those add up.
-        self._age = np.inf
+        self._blocks = ClassBlocks()
         self.products_left = np.inf
 
     def covers(self, subgradient: Floats) -> bool:
@@ -142,11 +136,8 @@ class ConjugateGradientStep:
             return
         if not precise:
             self._times = self._rough_product(objective, self._hessian.per_row)
-        (outputs, width), rows = at.w.shape, objective.data.count
-        cost = outputs * (0.04 * width**3 + STEP_OVERHEAD) / objective.evaluation_cost
-        suits = outputs > 1 and not objective.quadratic and width <= min(MOST_COLUMNS, rows)
-        if suits and cost <= 100 and self._age >= 4 * cost:
-            self._blocks, self._age = ClassBlocks(objective, self._hessian, penalty), 0
+        if len(at.w) > 1 and not objective.quadratic:
+            self._blocks.refresh(objective, self._hessian, penalty)
 
     def _rough_product(
         self, objective: RowObjective, per_row: RowHessian
@@ -163,15 +154,17 @@ class ConjugateGradientStep:
         return self._coarse.times
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
-        scales: Any = self._blocks
+        scales = self._blocks.solve
         if scales is None:
             if self._diagonal is None:
                 self._diagonal = self._hessian.diagonal()
             diagonal = self._diagonal + penalty.l2
-            scales = 1 / np.where(diagonal > 0, diagonal, np.inf)
+            scales = partial(np.multiply, 1 / np.where(diagonal > 0, diagonal, np.inf))
+        if isinstance(self._objective, RowObjective) and self._objective.loss.exclusive:
+            scales = between_classes(scales, penalty.l2[0])
 
         def times(v: Floats) -> Floats:
-            self._age += 1
+            self._blocks.age += 1
             self.products_left -= 1
             return self._times(v) + penalty.l2 * v
 
