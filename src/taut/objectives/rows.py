@@ -4,6 +4,7 @@ import math
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise, starmap
 from typing import Any, cast
 
 import numpy as np
@@ -76,11 +77,18 @@ class RowObjective:
 
     def block_cost(self, coordinates: int) -> float:
         if len(self.start) > 1 and not self.quadratic:
-            return (
-                len(self.data.weights) * coordinates * (3 + 0.02 * coordinates)
-                + coordinates**3 / 150
-            )
+            return min(self.coupled_costs(coordinates)) + coordinates**3 / 150
         return products.gram_cost(self.data.matrix, coordinates)
+
+    def coupled_costs(self, coordinates: int) -> tuple[float, float]:
+        """Of several outputs' Hessian: from rows written out, and a pair of outputs at a time."""
+        matrix, (outputs, width) = self.data.matrix, self.start.shape
+        at_once = len(self.data.weights) * coordinates * (3 + 0.02 * coordinates)
+        if not matrix.is_sparse or self.data.is_sharded:
+            return at_once, math.inf
+        each = 20 * min(coordinates, width) ** 2 + 5 * STEP_OVERHEAD
+        each += matrix.stored * (10 + matrix.stored / matrix.shape[0])
+        return at_once, each * outputs * (outputs + 1) / 2
 
     def output(self, index: int) -> RowObjective:
         data = replace(self.data, targets=self.data.targets[index : index + 1])
@@ -250,11 +258,29 @@ class DataHessian:
         needed = np.union1d(0, columns)
         places = np.searchsorted(needed, columns)
         edges = np.searchsorted(outputs, np.arange(len(diagonal) + 1))
+        at_once, in_pairs = objective.coupled_costs(len(coordinates))
+        if in_pairs < at_once:
+            return self._in_pairs(needed, places, list(starmap(slice, pairwise(edges))))
         rows, chosen = (
             (objective.data.parts, self.own, diagonal, coupling),
             objective.chosen(needed),
         )
         return np.asarray(summed(sums.coupled_block, *rows, chosen, places, edges)[0])
+
+    def _in_pairs(self, columns: Integers, places: Integers, spans: list[slice]) -> Floats:
+        """Each output has a span of `places` among `columns`. Sparse rows stay so."""
+        (diagonal, coupling), block = self.per_row, np.zeros((len(places), len(places)))
+
+        def part(weights: Floats, down: slice, across: slice) -> Floats:
+            gram = self._objective.gram(weights, columns, 0, np.float64)
+            return gram[places[down]].take(places[across], axis=1)
+
+        for k, span in enumerate(spans):
+            block[span, span] = part(self.own[k], span, span)
+            for other, earlier in enumerate(spans[:k]) if coupling is not None else ():
+                block[span, earlier] = -part(diagonal[k] * coupling[other], span, earlier)
+                block[earlier, span] = block[span, earlier].T
+        return block
 
 
 def _weighted_hessian(loss: Loss, y: Floats, eta: Floats, weights: Floats) -> RowHessian:
