@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import taut
+from taut.matrices.base import Matrix
 from taut.matrices.levels import widest_diagonal, widest_run
 from taut.solvers import choice
 from taut.solvers.level_paths import SummedLevelPath
@@ -77,6 +78,7 @@ def test_a_search_chooses_what_it_would_on_the_rows(fleet, monkeypatch, standard
     model = taut.Regressor(penalty="lasso", alpha=alphas, cv=2, standardize=standardize, tol=1e-8)
     mean, result = model.fit(X, Y, weights).cv_.mean, model.result_
     monkeypatch.setattr(choice.Job, "by_sparse_gram", False)
+    monkeypatch.setattr(Matrix, "is_mostly_levels", False)
     model.fit(X, Y, weights)
     assert result.solver == SummedLevelPath.name != model.result_.solver
     assert_allclose(mean, model.cv_.mean, rtol=1e-5)
@@ -87,7 +89,8 @@ def test_a_search_chooses_what_it_would_on_the_rows(fleet, monkeypatch, standard
 def test_the_widest_run_is_the_one_that_a_search_of_all_finds(seed):
     random = np.random.default_rng(seed)
     filled = random.random((8, 12)) < seed / 100
-    runs = [slice(a, b) for a in range(12) for b in range(a + 1, 13)]
+    barred = random.random(12) < 0.1
+    runs = [range(a, b) for a in range(12) for b in range(a + 1, 13) if not barred[a:b].any()]
     apart = [run for run in runs if filled[:, run].sum(axis=1).max() <= 1]
-    widest, X = max(apart, key=lambda run: run.stop - run.start), sparse.csr_array(1.0 * filled)
-    assert widest_run(X) == widest_diagonal(sparse.csr_array(X.T @ X)) == widest
+    widest, X = max(apart, key=len), sparse.csr_array(1.0 * filled)
+    assert widest_run(X, barred) == widest_diagonal(sparse.csr_array(X.T @ X), barred) == widest

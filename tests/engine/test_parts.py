@@ -288,11 +288,10 @@ def test_a_factor_extended_in_steps_is_choleskys(step):
     assert_allclose(packed, expected[lower], atol=1e-12)
 
 
-def test_the_lean_eigendecomposition(monkeypatch):
-    monkeypatch.setattr(eigen, "LEAN_ORDER", 1)
+def test_the_lean_eigendecomposition():
     X = np.random.default_rng(0).normal(size=(30, 50))
     square = X.T @ X
-    values, vectors = eigen.eigen(square)
+    values, vectors = eigen.eigen(square, lean_order=1)
     np.testing.assert_allclose(values, np.linalg.eigvalsh(square), atol=1e-12)
     np.testing.assert_allclose(vectors * values @ vectors.T, square, atol=1e-11)
 

@@ -62,4 +62,4 @@ class Objective(Protocol):
     def hessian(self, at: Evaluation) -> Hessian: ...
 
     def output(self, index: int) -> Objective:
-        """One output's share of a quadratic objective."""
+        """One output's share of an objective that is a sum over them."""

@@ -91,7 +91,9 @@ class RowObjective:
         return at_once, each * outputs * (outputs + 1) / 2
 
     def output(self, index: int) -> RowObjective:
-        data = replace(self.data, targets=self.data.targets[index : index + 1])
+        one, offset = slice(index, index + 1), self.data.offset
+        offset = None if offset is None else offset[one]
+        data = replace(self.data, targets=self.data.targets[one], offset=offset)
         return RowObjective(self.loss, data, self.scaling, self._columns)
 
     def on(self, columns: Integers) -> RowObjective:

@@ -183,6 +183,18 @@ class Job:
             and 8 * copies * order**2 <= 1.25 * self.memory
         )
 
+    @property
+    def solves_outputs_apart(self) -> bool:
+        """Whether outputs that share nothing but alpha gain more by that than by shared passes."""
+        loss, is_in_memory = self.loss, not self.data.is_sharded
+        if self.method or self.l1_ratio is None or self.per_column.groups is not None:
+            return False
+        if loss.quadratic:
+            return self.l1_ratio > 0
+        # Huber's outputs each have a threshold of their own.
+        is_separable = not (loss.exclusive or loss.has_straights)
+        return is_separable and is_in_memory and bool(self.l1_ratio or self.matrix.is_sparse)
+
     def penalty(self, objective: Objective) -> ElasticNet:
         return penalty_for(objective.scaling, self.l1_ratio, self.per_column)
 
@@ -197,14 +209,14 @@ class Job:
             rows = RowObjective(self.loss, self.data, objective.scaling) if summed else objective
             assert isinstance(rows, RowObjective)
             return Unpenalised(rows, self.memory, summed)
+        if len(objective.start) > 1 and self.solves_outputs_apart:
+            return EachOutput(objective, self.solver, self.memory)
         if isinstance(objective, RowObjective) and penalty.is_plain and self._by_levels(objective):
             from taut.solvers.level_paths import LevelPath
 
             return LevelPath(objective, penalty, self.memory)
         if not self.l1_ratio:
             return self._smooth(objective, penalty)
-        if objective.quadratic and len(objective.start) > 1 and self.per_column.groups is None:
-            return EachOutput(objective, self.solver, self.memory)
         solver = self._sparse(objective, penalty)
         if len(penalty.free) > 1 or penalty.box is not None:
             base = base_model(objective, penalty)

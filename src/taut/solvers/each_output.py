@@ -1,4 +1,4 @@
-"""Several targets under an L1 penalty, which share nothing but alpha."""
+"""Several targets, or classes each against the rest, which share nothing but alpha."""
 
 from collections.abc import Callable, Iterator
 

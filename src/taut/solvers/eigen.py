@@ -29,9 +29,12 @@ def upper_factor(system: Floats) -> Floats | None:
         return None
 
 
-def eigen(square: Floats, overwrite: bool = False) -> tuple[Floats, Floats]:
-    """Of a symmetric matrix: ascending values, and vectors as columns."""
-    if len(square) < LEAN_ORDER:
+def eigen(square: Floats, lean_order: int, overwrite: bool = False) -> tuple[Floats, Floats]:
+    """Of a symmetric matrix: ascending values, and vectors as columns.
+
+    From `lean_order` on it spares memory, but is slow if many values are equal.
+    """
+    if len(square) < lean_order:
         return parallel.factorise(np.linalg.eigh, square)
     return parallel.factorise(_lean, square if overwrite else square.copy())
 

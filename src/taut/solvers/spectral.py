@@ -15,6 +15,8 @@ from taut.solvers.eigen import LEAN_ORDER, eigen, upper_factor
 
 # An eigenvalue this small beside the largest is rounding error.
 _NEGLIGIBLE = 1e-15
+# A category's levels give many equal eigenvalues, so columns are spared the lean routine longer.
+_LEAN_COLUMNS = 5000
 
 
 class ColumnSpectrum:
@@ -30,11 +32,11 @@ class ColumnSpectrum:
         if len(self.live) < len(gram):
             gram = objective.rows(self.live, 0)
         if spread.max(initial=0) <= 100 * spread.min(initial=np.inf):
-            values, self.vectors = eigen(gram)
+            values, self.vectors = eigen(gram, _LEAN_COLUMNS)
             self.values: Floats = np.maximum(values, 0)
             return
         # Eigenvalues are accurate only beside the largest; a square root has half the range.
-        values, vectors = eigen(gram / np.outer(spread, spread), overwrite=True)
+        values, vectors = eigen(gram / np.outer(spread, spread), _LEAN_COLUMNS, overwrite=True)
         root = spread[:, None] * vectors * np.sqrt(np.maximum(values, 0))
         self.vectors, singular, _ = parallel.factorise(np.linalg.svd, root)
         self.values = singular**2
@@ -87,7 +89,7 @@ class RowSpectrum:
     @cached_property
     def eigen(self) -> tuple[Floats, Floats]:
         """Ascending values, with those that are rounding error at zero, and their vectors."""
-        values, vectors = eigen(self._kernel, overwrite=True)
+        values, vectors = eigen(self._kernel, LEAN_ORDER, overwrite=True)
         if len(values) >= LEAN_ORDER:
             self._kernel = np.empty((0, 0))
         return np.where(values > _NEGLIGIBLE * values[-1], values, 0.0), vectors

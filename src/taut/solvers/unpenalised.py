@@ -41,8 +41,14 @@ class PseudoInverse:
     """
 
     def __init__(
-        self, objective: RowObjective, hessian: Hessian, coupled: int, summed: Hessian | None = None
+        self,
+        objective: RowObjective,
+        hessian: Hessian,
+        coupled: int,
+        summed: Hessian | None = None,
+        earlier: PseudoInverse | None = None,
     ) -> None:
+        """What an `earlier` Hessian of the same rows could not see, this one is unlikely to."""
         self._objective, self._hessian, self._coupled = objective, hessian, coupled
         self._live = objective.scaling.live(coupled)
         self._units = np.tile(objective.scaling.spread, coupled)[self._live]
@@ -54,14 +60,31 @@ class PseudoInverse:
         block += np.kron(np.full((coupled, coupled), self._pinning), np.eye(len(block) // coupled))
         self.null: Floats = np.empty((len(block), 0))
         self._root: Floats | None = None
+        self._unseen = self.null
+        if earlier and earlier.null.size and self._is_blind_as(earlier, block):
+            return
+        if not self._factorise(block):
+            self._decompose(block)
+
+    def _factorise(self, block: Floats) -> bool:
+        """False if a Cholesky factor would have too few digits."""
         upper, failed = lapack.dpotrf(block)
         reciprocal = 0.0 if failed else 1.0
         if len(block) and not failed:
             reciprocal = lapack.dpocon(upper, np.abs(block).sum(axis=0).max())[0]
         if reciprocal > _BLURRED:
             self._upper, self.condition = upper, 1 / reciprocal
-        else:
-            self._decompose(block)
+        return bool(reciprocal > _BLURRED)
+
+    def _is_blind_as(self, earlier: PseudoInverse, block: Floats) -> bool:
+        """If so, curvature along its null space leaves a Hessian that has a factor."""
+        null, unit = earlier.null, block.diagonal().max()
+        if null.shape[1] > len(block) / 8 or np.vdot(null, self._times(null)) > 1e-18 * unit:
+            return False
+        if not self._factorise(block + unit * null @ null.T):
+            return False
+        self.null, self._unseen = null, earlier._unseen
+        return True
 
     def _decompose(self, block: Floats) -> None:
         """Measure the weak directions again, by products with the rows, which square nothing."""
@@ -96,10 +119,11 @@ class PseudoInverse:
         flat = gradient.reshape(len(gradient) // self._coupled, -1)
         right, move = (flat[:, self._live] / self._units).T, np.zeros_like(flat)
         if self._root is not None:
-            solved = self._root @ (self._root.T @ right) / self._units[:, None]
-            move[:, self._live] = (solved - self._unseen @ (self._unseen.T @ solved)).T
-        elif len(right):
-            move[:, self._live] = cho_solve((self._upper, False), right).T / self._units
+            solved = self._root @ (self._root.T @ right)
+        else:
+            solved = cho_solve((self._upper, False), right) if len(right) else right
+        solved = solved / self._units[:, None]
+        move[:, self._live] = (solved - self._unseen @ (self._unseen.T @ solved)).T
         return move.reshape(gradient.shape)
 
     @property
@@ -243,7 +267,9 @@ class Unpenalised:
         if not objective.quadratic:
             assert at.eta is not None
             if objective.has_straights or not np.abs(at.eta - self._factored_at).max() < 0.01:
-                self._inverse = PseudoInverse(objective, objective.hessian(at), self._coupled)
+                self._inverse = PseudoInverse(
+                    objective, objective.hessian(at), self._coupled, earlier=self._inverse
+                )
                 self._factored_at = at.eta
             assert self._inverse is not None
         elif self._inverse is None:
