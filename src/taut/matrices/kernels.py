@@ -374,7 +374,8 @@ def dual_sweep(
         change = -miss_near
         goal = 0.02 * abs(miss_near)
         miss = change + duals[i] - call(slope, y, eta - reach * change, parameter)
-        for _ in range(20):
+        # Across a kink in the slope, that takes a step for each doubling of `reach`.
+        for _ in range(80):
             if abs(miss) <= goal:
                 break
             between = change - miss * (change - near) / (miss - miss_near)

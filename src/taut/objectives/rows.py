@@ -279,7 +279,9 @@ class DataHessian:
 
         for k, span in enumerate(spans):
             block[span, span] = part(self.own[k], span, span)
-            for other, earlier in enumerate(spans[:k]) if coupling is not None else ():
+            if coupling is None:
+                continue
+            for other, earlier in enumerate(spans[:k]):
                 block[span, earlier] = -part(diagonal[k] * coupling[other], span, earlier)
                 block[earlier, span] = block[span, earlier].T
         return block
