@@ -1,4 +1,4 @@
-"""Lasso paths on a category of thousands of levels, against the optimality conditions."""
+"""Fits on a category of many levels, against the optimality conditions and the other solvers."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,12 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import taut
+from taut.matrices import as_matrix
 from taut.matrices.base import Matrix
-from taut.matrices.levels import widest_diagonal, widest_run
+from taut.matrices.levels import others, widest_diagonal, widest_run
+from taut.objectives.rows import RowObjective
 from taut.solvers import choice
-from taut.solvers.level_paths import SummedLevelPath
+from taut.solvers.level_paths import LevelPath, SummedLevelPath
 
 ROWS, LEVELS = 26_000, 2400
 
@@ -94,3 +96,63 @@ def test_the_widest_run_is_the_one_that_a_search_of_all_finds(seed):
     apart = [run for run in runs if filled[:, run].sum(axis=1).max() <= 1]
     widest, X = max(apart, key=len), sparse.csr_array(1.0 * filled)
     assert widest_run(X, barred) == widest_diagonal(sparse.csr_array(X.T @ X), barred) == widest
+
+
+def shops(loss, rows=3000, levels=400):
+    """Regions are sums of shops. Some rows have no shop, and a shop's entries are not all ones."""
+    random = np.random.default_rng(1)
+    shop, x = random.integers(0, levels, rows), random.normal(size=rows)
+    own = sparse.diags_array(random.choice([0.0, 1, 1, 1, 2], rows)) @ indicators(shop, levels)
+    numbers = np.column_stack([x, 1e6 + random.normal(size=rows)])
+    X = sparse.hstack([numbers, own, indicators(shop % 6, 6), np.ones((rows, 1))], "csr")
+    noisy = x + random.normal(size=levels)[shop] + shop % 6 / 3 + random.normal(size=rows)
+    y = {
+        "poisson": random.poisson(np.exp(noisy / 3)),
+        "gamma": np.exp(noisy / 3),
+        "logistic": noisy > 1,
+        "squared_hinge": noisy > 1,
+        "softmax": np.digitize(noisy, [0, 2]),
+    }.get(loss, noisy)
+    return X, y, random.uniform(0, 2, rows).round(1)
+
+
+def fitted(loss, X, y, weights, **options):
+    kind = taut.Classifier if loss in ("logistic", "squared_hinge", "softmax") else taut.Regressor
+    return kind(loss=loss.replace("softmax", "logistic"), **options).fit(X, y, weights)
+
+
+@pytest.mark.parametrize(
+    "loss", ["squared", "huber", "poisson", "gamma", "logistic", "squared_hinge"]
+)
+@pytest.mark.parametrize("penalty", ["ridge", "lasso", "elasticnet"])
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"fit_intercept": False}])
+def test_any_loss_reaches_the_optimum_of_the_other_solvers(monkeypatch, loss, penalty, options):
+    X, y, weights = shops(loss)
+    X = X if options.get("fit_intercept", True) else X[:, 2:]
+    options = {"penalty": penalty, "alpha": 3e-4, "tol": 1e-7, "standardize": False} | options
+    monkeypatch.setattr(choice.Job, "by_gram", False)
+    found = fitted(loss, X, y, weights, **options).result_
+    monkeypatch.setattr(Matrix, "is_mostly_levels", False)
+    expected = fitted(loss, X, y, weights, **options).result_
+    assert found.solver == LevelPath.name != expected.solver
+    assert found.objective == pytest.approx(expected.objective, rel=1e-7)
+
+
+def test_many_classes_take_few_passes_however_the_categories_nest(monkeypatch):
+    monkeypatch.setattr(RowObjective, "block_cost", lambda *_: np.inf)
+    found = fitted("softmax", *shops("softmax"), alpha=1e-5, standardize=False).result_
+    monkeypatch.setattr(Matrix, "is_mostly_levels", False)
+    expected = fitted("softmax", *shops("softmax"), alpha=1e-5, standardize=False).result_
+    assert found.objective == pytest.approx(expected.objective, rel=1e-5)
+    assert found.passes < expected.passes
+
+
+def test_an_arrow_holds_the_whole_gram_matrix():
+    X, _, weights = shops("squared")
+    matrix = as_matrix(X, None)
+    arrow, Z = matrix.arrow(weights), np.column_stack([np.ones(len(weights)), X.toarray()])
+    gram, rest = (Z.T * weights) @ Z, others(arrow.levels, Z.shape[1])
+    assert arrow.levels == range(3, 403)
+    assert_allclose(gram[np.ix_(arrow.levels, arrow.levels)], np.diag(arrow.squares))
+    assert_allclose(gram[np.ix_(arrow.levels, rest)], arrow.between.toarray())
+    assert_allclose(gram[np.ix_(rest, rest)], arrow.block)

@@ -353,14 +353,15 @@ def dual_sweep(
     raw: Floats,
     intercept_scale: float,
     least: float,
-) -> float:
+) -> tuple[float, float]:
     """Maximise ridge's dual in each row's own variable, the loss's `slope` at the optimum.
 
     A row's `terms` are its target, its weight over alpha, its squared length and its offset.
     Lowering its dual by one adds weight over alpha times the row, times any `column_scales`, to
-    `raw`. Returns a weighted sum of squared changes. One below `least` is not worth making.
+    `raw`. Returns weighted sums of squares: of the changes, of which one below `least` is not worth
+    making, and of what each row added to the primal's gradient before its change.
     """
-    total, slopes = 0.0, raw[1:]
+    total, unsettled, slopes = 0.0, 0.0, raw[1:]
     for visit in range(len(order)):
         i, later = order[visit], order[min(visit + 2, len(order) - 1)]
         for at in range(rows.starts[later], min(rows.stops[later], rows.starts[later] + 512), 8):
@@ -372,11 +373,12 @@ def dual_sweep(
         # The change c solves c = slope(y, eta - reach * c) - dual. Regula falsi, with halving.
         near, miss_near = 0.0, duals[i] - call(slope, y, eta, parameter)
         change = -miss_near
+        unsettled += pull * reach * change * change
         goal = 0.02 * abs(miss_near)
         miss = change + duals[i] - call(slope, y, eta - reach * change, parameter)
-        # Across a kink in the slope, that takes a step for each doubling of `reach`.
         for _ in range(80):
-            if abs(miss) <= goal:
+            # Where the slope is flat, a small miss can be a long way past the answer.
+            if abs(miss) <= goal and miss * change <= 0.25 * change * change:
                 break
             between = change - miss * (change - near) / (miss - miss_near)
             miss_between = between + duals[i] - call(slope, y, eta - reach * between, parameter)
@@ -397,4 +399,4 @@ def dual_sweep(
             _add_looking_ahead(
                 rows, i, -pull * change, slopes, order[min(visit + 1, len(order) - 1)]
             )
-    return total
+    return total, unsettled

@@ -58,10 +58,10 @@ class DualAscent:
         for _ in range(_MOST_SWEEPS):
             # Most rows' changes are far below the mean, and making one costs as much as finding it.
             least = 0.08 * moved / (alpha * data.count)
-            order, moved = self._random.permutation(data.weighted_rows), 0.0
+            order, sums = self._random.permutation(data.weighted_rows), np.zeros(2)
             for start in range(0, len(order), _ROWS_PER_CALL):
                 parallel.stop_if_cancelled()
-                moved += alpha * dual_sweep(
+                sums += dual_sweep(
                     self._rows,
                     order[start : start + _ROWS_PER_CALL],
                     self._slope,
@@ -74,7 +74,9 @@ class DualAscent:
                     least,
                 )
             data.tally.passes.append(1.0)
-            if moved <= goal:
+            moved, unsettled = alpha * sums
+            # At a small alpha the dual settles long before the primal's gradient can certify it.
+            if moved <= goal and (self._limits.is_rough or unsettled <= 300 * goal):
                 break
             # Moving the intercept's centre to where it is moves it as far again.
             self._raw[0] -= self._intercept_scale * (self._duals @ self._terms[:, 1])

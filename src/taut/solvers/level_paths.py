@@ -93,9 +93,7 @@ class LevelPath(NewtonPath):
 
     objective: RowObjective
 
-    @property
-    def name(self) -> str:
-        return _NAME
+    name = _NAME
 
     def _begun(self) -> Newton:
         return Newton(self.objective, _LevelStep(self.objective))

@@ -1,0 +1,66 @@
+"""Routes that only save time: each gives the model of a plainer one."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import taut
+from taut.objectives.rows import RowObjective
+from taut.solvers import choice
+from taut.solvers.unpenalised import PseudoInverse
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "logistic"])
+@pytest.mark.parametrize("alpha", [1e-6, 1e-9])
+def test_dual_ascent_settles_at_a_tiny_alpha(loss, alpha):
+    random = np.random.default_rng(0)
+    X = sparse.random_array((1500, 20_000), density=0.003, format="csr", rng=random)
+    y = random.choice([-1, 1], 1500)
+    model = taut.Classifier(loss=loss, alpha=alpha).fit(X, y)
+    margins = y * model.decision_function(X)
+    pulls = 1 / (1 + np.exp(margins)) if loss == "logistic" else np.maximum(1 - margins, 0)
+    gradient = alpha * model.coef_[0] - (y * pulls) @ X / len(y)
+    assert gradient @ gradient / (2 * alpha) < 1e-6
+    assert model.result_.solver == "dual coordinate ascent"
+    assert model.result_.passes < 60
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+def test_many_classes_have_one_hessian_in_pairs_or_at_once(monkeypatch, loss):
+    random = np.random.default_rng(0)
+    X = sparse.random_array((400, 12), density=0.3, format="csr", rng=random)
+    y, weights, seen = random.integers(0, 4, 400), random.uniform(0, 2, 400), []
+    monkeypatch.setattr(choice.Job, "solver", lambda _, objective: seen.append(objective) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        taut.Classifier(loss=loss, alpha=0.1).fit(X, y, weights)
+    hessian = seen[0].hessian(seen[0].evaluate(random.normal(size=(4, 13))))
+    products = hessian.times(np.eye(52).reshape(52, 4, 13)).reshape(52, 52)
+    # One class has no coordinates, and another has no intercept.
+    some = np.r_[0:5, 15:20, 39:52]
+    for costs in (0, 1), (1, 0):
+        monkeypatch.setattr(RowObjective, "coupled_costs", lambda *_, costs=costs: costs)
+        assert_allclose(hessian.block(some), products[np.ix_(some, some)], atol=1e-13)
+
+
+@pytest.mark.parametrize("penalty", ["ridge", "lasso"])
+def test_targets_that_are_solved_apart_keep_their_own_offsets(monkeypatch, penalty):
+    random = np.random.default_rng(0)
+    X = sparse.random_array((400, 12), density=0.3, format="csr", rng=random)
+    offset = random.normal(size=(400, 3))
+    Y = random.poisson(np.exp(offset + X @ random.normal(size=(12, 3))))
+    model = taut.Regressor(loss="poisson", penalty=penalty, alpha=0.01)
+    apart = model.fit(X, Y, offset=offset).coef_
+    monkeypatch.setattr(choice.Job, "solves_outputs_apart", False)
+    assert_allclose(apart, model.fit(X, Y, offset=offset).coef_, atol=1e-9)
+
+
+def test_dependent_columns_are_found_once_and_share_their_effect(monkeypatch):
+    random, calls, decompose = np.random.default_rng(0), [], PseudoInverse._decompose
+    monkeypatch.setattr(PseudoInverse, "_decompose", lambda *a: calls.append(1) or decompose(*a))
+    X = random.normal(size=(500, 20))
+    y = random.poisson(np.exp(X[:, 0]))
+    plain = taut.Regressor(loss="poisson", penalty="none").fit(X, y).coef_
+    twice = taut.Regressor(loss="poisson", penalty="none").fit(np.c_[X, 1e3 * X[:, 0]], y)
+    assert_allclose(twice.coef_, np.r_[plain[0] / 2, plain[1:], plain[0] / 2e3], rtol=1e-8)
+    assert len(calls) == 1 < twice.n_iter_
