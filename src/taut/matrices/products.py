@@ -99,15 +99,18 @@ def add_lower_kernel(kernel: Floats, piece: Array2D) -> None:
     parallel.each(add, tiles)
 
 
+def without_denormals(shares: Floats, dtype: Any) -> NDArray[Any]:
+    """Products with denormal numbers are a hundred times slower, and add nothing."""
+    return np.where(shares < np.finfo(dtype).tiny ** 0.25, 0, shares).astype(dtype, copy=False)
+
+
 def _dense_gram(piece: NDArray[Any], weights: Floats, known: int, dtype: Any) -> Floats:
     largest = weights.max(initial=0.0)
     if largest == weights.min(initial=largest):
         piece = piece.astype(dtype, copy=False)
     else:
-        roots = np.sqrt(weights / largest)
-        # Products with denormal numbers are a hundred times slower, and add nothing.
-        roots[roots < np.finfo(dtype).tiny ** 0.25] = 0
-        piece = np.multiply(piece, roots.astype(dtype)[:, None], dtype=dtype)
+        roots = without_denormals(np.sqrt(weights / largest), dtype)
+        piece = np.multiply(piece, roots[:, None], dtype=dtype)
     product: Floats = (piece[:, known:].T @ piece if known else times(piece.T, piece)).astype(
         np.float64, copy=False
     )

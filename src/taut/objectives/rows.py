@@ -267,7 +267,7 @@ class DataHessian:
             (objective.data.parts, self.own, diagonal, coupling),
             objective.chosen(needed),
         )
-        return np.asarray(summed(sums.coupled_block, *rows, chosen, places, edges)[0])
+        return np.asarray(summed(sums.coupled_block, *rows, chosen, places, edges, dtype)[0])
 
     def _in_pairs(self, columns: Integers, places: Integers, spans: list[slice]) -> Floats:
         """Each output has a span of `places` among `columns`. Sparse rows stay so."""

@@ -144,19 +144,23 @@ def coupled_block(
     chosen: Chosen,
     picks: Integers,
     edges: Integers,
+    dtype: Any,
 ) -> list[Any]:
     """The Hessian among `picks` of the chosen columns, which `edges` cut into each output's."""
     spans = list(enumerate(starmap(slice, pairwise(edges))))
 
     def sums(rows: Selection) -> tuple[Floats]:
-        Z = chosen.written_out(data.matrix, rows).take(picks, axis=1)
-        squares = [products.gram(Z[:, span], own[output, rows]) for output, span in spans]
+        Z = chosen.written_out(data.matrix, rows).astype(dtype, copy=False).take(picks, axis=1)
+        squares = [products.gram(Z[:, span], own[k, rows], dtype=dtype) for k, span in spans]
         block = np.zeros((len(picks), len(picks)))
         if coupling is not None:
             # `diagonal` is `coupling` times the row's weight, so this splits evenly.
+            roots = np.sqrt(diagonal[:, rows] * coupling[:, rows])
+            largest = roots.max() or 1.0
+            roots = products.without_denormals(roots / largest, dtype)
             for output, span in spans:
-                Z[:, span] *= np.sqrt(diagonal[output, rows] * coupling[output, rows])[:, None]
-            block -= Z.T @ Z
+                Z[:, span] *= roots[output, :, None]
+            block -= largest**2 * (Z.T @ Z).astype(np.float64, copy=False)
         for (_, span), square in zip(spans, squares, strict=True):
             block[span, span] = square
         return (block,)

@@ -60,7 +60,8 @@ class NewtonPath:
             patience = (
                 (1.5 if objective.quadratic else 3) * self._factor_cost if self._fits else np.inf
             )
-            return Newton(objective, PatientStep(objective, patience))
+            more = 0.0 if objective.quadratic else self._factor_cost / 8
+            return Newton(objective, PatientStep(objective, patience, more))
         self._thin = thinned(objective, self.memory) if self._may_thin else None
         return Newton(objective, CholeskyStep(objective, self._thin))
 

@@ -179,11 +179,15 @@ class ConjugateGradientStep:
 
 
 class PatientStep:
-    """Conjugate gradients, until their products would have paid for a factor."""
+    """Conjugate gradients, until their products would have paid for a factor.
 
-    def __init__(self, objective: Objective, products: float) -> None:
+    A path needs a new factor now and then, so each further alpha earns `more` products.
+    """
+
+    def __init__(self, objective: Objective, products: float, more: float) -> None:
         self._objective, self._first = objective, ConjugateGradientStep(objective)
-        self._first.products_left = products
+        self._first.products_left = self._most = products
+        self._more, self._alpha = more, np.inf
         self._current: ConjugateGradientStep | CholeskyStep = self._first
         self.name = self._first.name
 
@@ -195,6 +199,9 @@ class PatientStep:
         return self._current.covers(subgradient)
 
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
+        if penalty.alpha != self._alpha:
+            self._first.products_left = min(self._first.products_left + self._more, self._most)
+            self._alpha = float(penalty.alpha)
         if self._current is self._first and self._first.products_left <= 0:
             self._current, self.name = CholeskyStep(self._objective), CholeskyStep.name
         self._current.refresh(at, penalty, precise)
