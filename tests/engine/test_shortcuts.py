@@ -46,13 +46,13 @@ def test_many_classes_have_one_hessian_in_pairs_or_at_once(monkeypatch, loss):
 @pytest.mark.parametrize("penalty", ["ridge", "lasso"])
 def test_targets_that_are_solved_apart_keep_their_own_offsets(monkeypatch, penalty):
     random = np.random.default_rng(0)
-    X = sparse.random_array((400, 12), density=0.3, format="csr", rng=random)
+    X = sparse.random_array((400, 210), density=0.02, format="csr", rng=random)
     offset = random.normal(size=(400, 3))
-    Y = random.poisson(np.exp(offset + X @ random.normal(size=(12, 3))))
-    model = taut.Regressor(loss="poisson", penalty=penalty, alpha=0.01)
+    Y = random.poisson(np.exp(offset + X @ random.normal(size=(210, 3))))
+    model = taut.Regressor(loss="poisson", penalty=penalty, alpha=0.01, tol=1e-12)
     apart = model.fit(X, Y, offset=offset).coef_
     monkeypatch.setattr(choice.Job, "solves_outputs_apart", False)
-    assert_allclose(apart, model.fit(X, Y, offset=offset).coef_, atol=1e-9)
+    assert_allclose(apart, model.fit(X, Y, offset=offset).coef_, atol=1e-6)
 
 
 def test_dependent_columns_are_found_once_and_share_their_effect(monkeypatch):
@@ -64,3 +64,15 @@ def test_dependent_columns_are_found_once_and_share_their_effect(monkeypatch):
     twice = taut.Regressor(loss="poisson", penalty="none").fit(np.c_[X, 1e3 * X[:, 0]], y)
     assert_allclose(twice.coef_, np.r_[plain[0] / 2, plain[1:], plain[0] / 2e3], rtol=1e-8)
     assert len(calls) == 1 < twice.n_iter_
+
+
+def test_a_relaxed_model_on_sparse_columns_is_the_one_on_dense():
+    random = np.random.default_rng(0)
+    X = sparse.random_array((1500, 80), density=0.03, format="csr", rng=random)
+    y = X @ random.normal(0, 3, 80) + random.logistic(size=1500) > 0
+    model = taut.Classifier(penalty="lasso", alpha=[1e-3, 5e-4], cv=2, relax=True, tol=1e-10)
+    coef, mean = model.fit(X, y).coef_, model.cv_.mean
+    model.fit(X.toarray(), y)
+    assert np.count_nonzero(coef) > 30
+    assert_allclose(coef, model.coef_, atol=1e-6)
+    assert_allclose(mean, model.cv_.mean, rtol=1e-6)

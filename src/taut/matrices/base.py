@@ -65,8 +65,7 @@ class Matrix(ABC):
         rows, columns = self.shape
         if not (300 < columns <= 2 * rows and self.stored <= 25 * rows):
             return False
-        # Grouping the rows by level takes a table of each level against each other column.
-        return columns - len(self.levels) <= min(len(self.levels) / 2, 600, 3e7 / columns)
+        return repays_eliminating(len(self.levels), self)
 
     @abstractmethod
     def blocks(self, threads: int) -> list[slice]:
@@ -129,6 +128,16 @@ class Matrix(ABC):
     def gram(self, rows: Integers, weights: Floats, beside: Floats, dtype: Any) -> Floats:
         """The weighted Gram matrix of `[1, X[rows], beside.T]`, multiplied in `dtype`."""
         raise NotImplementedError
+
+
+def repays_eliminating(levels: int, matrix: Matrix) -> bool:
+    """The other columns need a dense factor at each alpha, which should cost a few passes at most.
+
+    Grouping the rows takes a table of each level against each of them.
+    """
+    rest = matrix.shape[1] - levels
+    is_quick = rest**2 * (15 + 0.01 * rest) <= 4 * matrix.product_cost + 3e5
+    return is_quick and rest <= min(levels / 2, 600, 3e7 / matrix.shape[1])
 
 
 def cut(length: int, pieces: int) -> list[slice]:

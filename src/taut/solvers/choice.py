@@ -9,7 +9,7 @@ import numpy as np
 from taut.arrays import Floats
 from taut.losses import Loss
 from taut.matrices import products
-from taut.matrices.base import Matrix
+from taut.matrices.base import Matrix, repays_eliminating
 from taut.matrices.sharded import Sharded
 from taut.methods import GD, SGD
 from taut.objectives.base import Objective
@@ -37,10 +37,8 @@ from taut.solvers.unpenalised import Unpenalised, can_factor
 LARGEST_IMPLICIT_GRAM = 10_000
 # Squared-loss ridge on up to this many rows or columns is never left to an iterative method.
 _ALWAYS_EXACT = 500
-
-
-def _repays_eliminating(levels: int, columns: int) -> bool:
-    return levels >= 2000 and columns - levels <= min(levels / 5, 2000)
+# From this many levels on, eliminating them from a Gram matrix is quicker than factorising them.
+_MANY_LEVELS = 2000
 
 
 @dataclass(frozen=True)
@@ -98,19 +96,19 @@ class Job:
             return False
         if stored > 25 * rows:
             return False
-        if self.l1_ratio and self._is_mostly_levels:
+        if self.l1_ratio and self._spares_the_levels_block:
             return True
         # Any other L1 path writes its working set's block out, whatever size that reaches.
         return rows >= 10 * columns and (self.l1_ratio == 0 or columns <= 5000)
 
     @property
-    def _is_mostly_levels(self) -> bool:
-        """Whether a path can eliminate them, and nothing else will write their block out."""
-        given, (rows, columns) = self.per_column, self.matrix.shape
+    def _spares_the_levels_block(self) -> bool:
+        """Whether a path will eliminate them, and nothing else will write their Gram matrix out."""
+        given, matrix = self.per_column, self.matrix
         is_plain = given.bounds is None and given.groups is None and given.factors is None
-        if not is_plain or self.relax or self.l2 is not None or columns > 2 * rows:
+        if not is_plain or self.relax or self.l2 is not None:
             return False
-        return _repays_eliminating(len(self.matrix.levels), columns)
+        return matrix.is_mostly_levels and len(matrix.levels) >= _MANY_LEVELS
 
     @property
     def _by_dense_gram(self) -> bool:
@@ -193,7 +191,11 @@ class Job:
             return self.l1_ratio > 0
         # Huber's outputs each have a threshold of their own.
         is_separable = not (loss.exclusive or loss.has_straights)
-        return is_separable and is_in_memory and bool(self.l1_ratio or self.matrix.is_sparse)
+        if self.l1_ratio:
+            repays = self.matrix.shape[1] > 200 or self.matrix.stored > 50_000
+        else:
+            repays = self.matrix.shape[1] > 200 and self.matrix.is_sparse
+        return is_separable and is_in_memory and repays
 
     def penalty(self, objective: Objective) -> ElasticNet:
         return penalty_for(objective.scaling, self.l1_ratio, self.per_column)
@@ -233,12 +235,12 @@ class Job:
         if isinstance(objective, Quadratic) and not penalty.is_plain:
             return NewtonPath(objective, penalty, self.memory)
         # Only these need Numba, which is slow to load.
-        from taut.solvers.level_paths import SummedLevelPath, levels_of
+        from taut.solvers.level_paths import SummedLevelPath, levels_in_gram
         from taut.solvers.sparse_path import GramPath, WorkingSetPath
 
         if isinstance(objective, SparseQuadratic):
-            levels = levels_of(objective)
-            if _repays_eliminating(len(levels), self.matrix.shape[1]):
+            levels = levels_in_gram(objective)
+            if len(levels) >= _MANY_LEVELS and repays_eliminating(len(levels), self.matrix):
                 return SummedLevelPath(objective, penalty, levels)
         elif isinstance(objective, Quadratic):
             return GramPath(objective, penalty)

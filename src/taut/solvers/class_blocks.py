@@ -19,6 +19,8 @@ from taut.shards.values import spaced_rows, summed
 
 _MOST_COLUMNS = 2500
 _ROWS_PER_COLUMN = 6
+# What eliminating the levels costs, beside a product with the Hessian.
+_PRODUCTS_PER_ARROW = 3
 
 type Solve = Callable[[Floats], Floats]
 
@@ -34,7 +36,7 @@ class ClassBlocks:
         outputs, width = objective.start.shape
         cost = outputs * (0.04 * width**3 + STEP_OVERHEAD) / objective.evaluation_cost
         if objective.data.matrix.is_mostly_levels:
-            if self.age >= 12:
+            if self.age >= 4 * _PRODUCTS_PER_ARROW:
                 self.solve, self.age = _by_levels(objective, hessian, penalty), 0
         elif width <= min(_MOST_COLUMNS, objective.data.count) and 4 * cost <= min(400, self.age):
             self.solve, self.age = _from_samples(objective, hessian, penalty), 0

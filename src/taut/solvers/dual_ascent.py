@@ -16,6 +16,9 @@ from taut.objectives.rows import RowObjective
 from taut.solvers.base import Limits
 
 _MOST_SWEEPS = 40
+# `unsettled` is twice the certificate's gap as it was a sweep ago, and so may be this far above the
+# goal, which is a hundredth of the gap allowed.
+_LEEWAY = 300
 _ROWS_PER_CALL = 1 << 18
 
 
@@ -76,7 +79,7 @@ class DualAscent:
             data.tally.passes.append(1.0)
             moved, unsettled = alpha * sums
             # At a small alpha the dual settles long before the primal's gradient can certify it.
-            if moved <= goal and (self._limits.is_rough or unsettled <= 300 * goal):
+            if moved <= goal and (self._limits.is_rough or unsettled <= _LEEWAY * goal):
                 break
             # Moving the intercept's centre to where it is moves it as far again.
             self._raw[0] -= self._intercept_scale * (self._duals @ self._terms[:, 1])

@@ -167,8 +167,8 @@ class Elimination:
     def _hessian(self, model: _Model, strengths: _Strengths) -> Floats:
         """At a damping of one, that of a quadratic which lies above the objective."""
         moving = np.flatnonzero(model.levels)
-        kept = self._damping.value * model.held[moving] / model.pull[moving]
-        return self._schur(moving, (1 - kept) / strengths.curvature[moving])
+        damping = self._damping.value * model.held[moving] / model.pull[moving]
+        return self._schur(moving, (1 - damping) / strengths.curvature[moving])
 
     def _schur(self, levels: Selection, weights: Floats) -> Floats:
         rows = vectors.some(self._by_level, levels)

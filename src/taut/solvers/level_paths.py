@@ -1,5 +1,7 @@
 """Paths on a table whose columns are mostly the levels of one category."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from taut.arrays import Floats, Integers
@@ -20,7 +22,7 @@ _NAME = "Newton, levels eliminated"
 _MOST_INNER_STEPS = 30
 
 
-def levels_of(objective: SparseQuadratic) -> range:
+def levels_in_gram(objective: SparseQuadratic) -> range:
     """Centring would make them meet, so it takes an intercept to stand in for that."""
     barred = (objective.scaling.shift != 0) & (objective.scaling.scale[0] == 0)
     barred[0] = True
@@ -61,6 +63,8 @@ class _LevelStep:
     def __init__(self, objective: RowObjective) -> None:
         self._objective, matrix = objective, objective.data.matrix
         self._elimination: Elimination | None = None
+        # A ridge's alpha, and what solves with the Hessian there.
+        self._factored: tuple[float, Callable[[Floats], Floats]] | None = None
         self.refresh_cost = objective.evaluation_cost * (1 + matrix.stored / matrix.shape[0] / 8)
 
     def covers(self, subgradient: Floats) -> bool:
@@ -70,15 +74,14 @@ class _LevelStep:
         objective = self._objective
         if self._elimination is None or not objective.quadratic:
             self._elimination = eliminating(objective, objective.hessian(at).own[0])
-            self._solver_alpha = np.nan
+            self._factored = None
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
         assert self._elimination is not None
         if not penalty.l1_ratio:
-            if penalty.alpha != self._solver_alpha:
-                self._solve = self._elimination.ridge_solver(penalty.l2[0])
-                self._solver_alpha = float(penalty.alpha)
-            return w - self._solve((gradient + penalty.l2 * w)[0])
+            if self._factored is None or self._factored[0] != penalty.alpha:
+                self._factored = float(penalty.alpha), self._elimination.ridge_solver(penalty.l2[0])
+            return w - self._factored[1]((gradient + penalty.l2 * w)[0])
         scaling = self._objective.scaling
         error = np.abs(penalty.least_subgradient(w, gradient) * scaling.per_spread).max()
         slack = 0.5 * reduction * error * scaling.spread

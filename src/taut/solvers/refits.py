@@ -20,6 +20,8 @@ from taut.solvers.unpenalised import Unpenalised, margin_range
 # The share of the refit in each relaxed model.
 RELAXATIONS = np.array([0.0, 0.25, 0.5, 0.75, 1.0])
 _MOST_ENTRIES, _MEMORY = 3e7, 4e8
+# Up to this many sparse columns are quicker written out.
+_FEW_COLUMNS = 30
 # Ridge terms, beside the loss's curvature: one that only settles dependent columns, and one that
 # keeps classes that a few chosen columns separate from sending coefficients to infinity.
 _TRACE, SEPARATION_GUARD = 1e-13, 1e-6
@@ -33,6 +35,11 @@ def restricted(objective: Objective, columns: Integers) -> Objective:
     data, scaling = objective.data, objective.scaling.on(columns)
     if data.is_sharded:
         return objective.narrowed(columns)
+    if data.matrix.is_sparse and len(columns) > _FEW_COLUMNS:
+        piece = data.matrix.read(EVERY, objective.chosen(columns).places)
+        if piece.nnz < 0.1 * np.prod(piece.shape):
+            data = replace(data, matrix=as_matrix(piece, None), tally=Tally())
+            return RowObjective(objective.loss, data, scaling, like=objective)
     if len(data.weights) * len(columns) > _MOST_ENTRIES:
         return objective.on(columns)
     matrix = as_matrix(objective.written_out(EVERY, columns)[:, 1:], None)
@@ -81,7 +88,10 @@ class Relaxer:
             if not np.array_equal(used, self._last[0]):
                 objective, box = self._objective, self._penalty.on(used).box
                 ridge = SEPARATION_GUARD if objective.may_diverge else _TRACE
-                self._last = used, refit(restricted(objective, used), box, w[:, places], ridge)
+                # Where classes nearly separate, the last refit is far closer than `w` is.
+                start, (known, last) = w[:, places], self._last
+                start[:, np.isin(used, known)] = last[:, np.flatnonzero(np.isin(known, used))]
+                self._last = used, refit(restricted(objective, used), box, start, ridge)
             refitted[:, places] = self._last[1]
         return np.asarray(w + RELAXATIONS[:, None, None] * (refitted - w))
 

@@ -51,7 +51,7 @@ class GramPath:
         self._active = ActiveSet(self.objective.gram, w[0], self.objective.scaling.spread)
 
     def release(self, keep: float) -> None:
-        """The Gram matrix is the data, and the factor is no larger."""
+        """The Gram matrix is the data, and little else is held."""
 
     def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
         objective, scaling = self.objective, self.objective.scaling
