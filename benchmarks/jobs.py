@@ -126,6 +126,14 @@ def _flights(penalty: str) -> Job:
     )
 
 
+def _has_low_log_loss(taut: Timing, peer: Timing | None) -> tuple[str, bool]:
+    assert taut.answer is not None
+    finding = f"held-out log loss {taut.answer:.4f}"
+    if peer is None or peer.answer is None:
+        return finding, True
+    return f"{finding}, the peer {peer.answer:.4f}", taut.answer <= 1.001 * peer.answer
+
+
 def _entries(taut: Timing, peer: Timing | None) -> tuple[str, bool]:
     theirs = f", the peer {peer.answer:,.0f}" if peer and peer.answer else ""
     return f"{taut.answer:,.0f} entries{theirs}", True
@@ -164,6 +172,14 @@ JOBS = {
     ),
     "flights-ridge": _flights("ridge"),
     "flights-lasso": _flights("lasso"),
+    "flights-logistic": Job(
+        "logistic CV on the flights table",
+        partial(_script, "taut", "fit_flights.py", job_files.flights, "logistic"),
+        target=2,
+        check=_has_low_log_loss,
+        peer_name="OneHotEncoder, 5-fold LogisticRegressionCV",
+        peer=partial(_script, "peer", "fit_flights.py", job_files.flights, "logistic"),
+    ),
     "reviews": _reviews(
         "cv",
         "logistic CV from IMDb text, and prediction",
