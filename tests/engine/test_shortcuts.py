@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import taut
+from taut.matrices import as_matrix
 from taut.objectives.rows import RowObjective
 from taut.solvers import choice
 from taut.solvers.unpenalised import PseudoInverse
@@ -76,3 +77,21 @@ def test_a_relaxed_model_on_sparse_columns_is_the_one_on_dense():
     assert np.count_nonzero(coef) > 30
     assert_allclose(coef, model.coef_, atol=1e-6)
     assert_allclose(mean, model.cv_.mean, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "case", ["even", "rare flag", "gaps", "no numbers", "no ones", "stray value"]
+)
+def test_a_table_has_the_same_products_in_its_own_layout(case):
+    random, rows = np.random.default_rng(0), 6000
+    X = np.hstack([np.eye(7)[random.integers(0, 7, rows)], random.normal(size=(rows, 3))])
+    X = np.hstack([X, np.eye(30)[random.integers(0, 30, rows)], np.zeros((rows, 1))])
+    if case == "gaps":
+        X *= random.random(X.shape) < 0.9
+    X[1, -1] = {"rare flag": 1, "stray value": 2}.get(case, 0)
+    X = X[:, {"no numbers": slice(7), "no ones": slice(7, 10)}.get(case, slice(None))]
+    matrix, some = as_matrix(sparse.csr_array(X), None), slice(1, 4000)
+    W, R = random.normal(size=(2, X.shape[1])), random.normal(size=(2, rows))[:, some]
+    assert_allclose(matrix.matmul(W, some), W @ X[some].T, atol=1e-12)
+    assert_allclose(matrix.rmatmul(R, some), R @ X[some], atol=1e-11)
+    assert (matrix._tabular is None) == (case == "stray value")

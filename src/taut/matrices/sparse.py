@@ -11,6 +11,7 @@ from taut.arrays import EVERY, Array2D, Floats, Integers, Selection
 from taut.matrices import vectors
 from taut.matrices.base import Matrix, origin_of, row_blocks, typical_rows
 from taut.matrices.levels import Arrow, LevelRows, widest_run
+from taut.matrices.tabular import Tabular, as_tabular
 
 # Keeps a block's predictions and residuals in cache, and a block's work short enough for Ctrl-C.
 ROWS_EACH = 1 << 16
@@ -18,6 +19,8 @@ ROWS_EACH = 1 << 16
 NARROW = 1 << 15
 # Rows of up to this many entries are multiplied sooner with no loop of their own.
 _SHORT = 12
+# More vectors than this are multiplied sooner side by side, an entry at a time.
+_FEW_VECTORS = 4
 
 
 class Sparse(Matrix):
@@ -66,12 +69,16 @@ class Sparse(Matrix):
         return row_blocks(self, threads, max(ROWS_EACH, rows_to_match))
 
     def matmul(self, W: Floats, rows: Selection) -> Floats:
+        if isinstance(rows, slice) and len(W) <= _FEW_VECTORS and self._tabular:
+            return self._tabular.matmul(W, rows)
         if self._has_short_rows and len(W) == 1 and isinstance(rows, slice):
             values, own_rows, columns = self._entries(rows)
             return vectors.scatter(values, columns, own_rows, W)
         return vectors.dots(vectors.some(self.by_row, rows), W)
 
     def rmatmul(self, R: Floats, rows: slice) -> Floats:
+        if len(R) <= _FEW_VECTORS and self._tabular:
+            return self._tabular.rmatmul(R, rows)
         if self._has_short_rows and len(R) == 1:
             return vectors.scatter(*self._entries(rows), R)
         if len(R) <= 2 or self.shape[1] <= NARROW:
@@ -106,6 +113,10 @@ class Sparse(Matrix):
         return piece if rows is EVERY else piece[rows]
 
     @cached_property
+    def _tabular(self) -> Tabular | None:
+        return as_tabular(self._csr, self.by_row)
+
+    @cached_property
     def _entry_rows(self) -> NDArray[np.uint32]:
         return np.repeat(np.arange(self.shape[0], dtype=np.uint32), np.diff(self._csr.indptr))
 
@@ -129,7 +140,7 @@ class Transient(Sparse):
 
     def __init__(self, csr: Array2D) -> None:
         self.shape, self.origin = csr.shape, np.zeros(csr.shape[1])
-        self._has_short_rows = False
+        self._has_short_rows, self._tabular = False, None
         self._hold(csr)
 
     def rmatmul(self, R: Floats, rows: slice) -> Floats:
