@@ -1,5 +1,7 @@
 """Fits on a category of many levels, against the optimality conditions and the other solvers."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -121,15 +123,19 @@ def fitted(loss, X, y, weights, **options):
     return kind(loss=loss.replace("softmax", "logistic"), **options).fit(X, y, weights)
 
 
+CURVED = ["huber", "poisson", "gamma", "logistic", "squared_hinge"]
+
+
 @pytest.mark.parametrize(
-    "loss", ["squared", "huber", "poisson", "gamma", "logistic", "squared_hinge"]
+    ("loss", "penalty"),
+    [*product(["squared", *CURVED], ["lasso", "elasticnet"]), *product(CURVED, ["ridge"])],
 )
-@pytest.mark.parametrize("penalty", ["ridge", "lasso", "elasticnet"])
 @pytest.mark.parametrize("options", [{}, {"standardize": True}, {"fit_intercept": False}])
 def test_any_loss_reaches_the_optimum_of_the_other_solvers(monkeypatch, loss, penalty, options):
     X, y, weights = shops(loss)
     X = X if options.get("fit_intercept", True) else X[:, 2:]
     options = {"penalty": penalty, "alpha": 3e-4, "tol": 1e-7, "standardize": False} | options
+    options |= {"alpha": [1e-3, 3e-4], "cv": 2} if penalty == "ridge" else {}
     monkeypatch.setattr(choice.Job, "by_gram", False)
     found = fitted(loss, X, y, weights, **options).result_
     monkeypatch.setattr(Matrix, "is_mostly_levels", False)

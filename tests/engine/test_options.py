@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import TimeSeriesSplit
 
 import taut
-from taut.solvers import smooth_steps
+from taut.solvers import class_blocks
 from taut.solvers.group_sweeps import GroupSweeps
 
 LOSSES = ["squared", "huber", "poisson", "gamma", "logistic", "softmax", "squared_hinge"]
@@ -409,7 +409,7 @@ def test_many_classes_on_correlated_columns_take_few_passes(loss, monkeypatch):
     X = np.cumsum(random.normal(size=(4000, 120)), axis=1)
     y = (X @ random.normal(size=(120, 30)) / 60 + random.gumbel(size=(4000, 30))).argmax(axis=1)
     result = taut.Classifier(loss=loss, alpha=1e-4).fit(X, y).result_
-    monkeypatch.setattr(smooth_steps, "MOST_COLUMNS", 0)
+    monkeypatch.setattr(class_blocks, "_MOST_COLUMNS", 0)
     plain = taut.Classifier(loss=loss, alpha=1e-4).fit(X, y).result_
     assert result.objective == pytest.approx(plain.objective, rel=1e-5)
     assert 2 * result.passes < plain.passes

@@ -226,10 +226,9 @@ class Job:
         return solver
 
     def _by_levels(self, objective: RowObjective) -> bool:
-        # One Lanczos basis serves every alpha of a quadratic ridge.
-        is_by_lanczos = objective.quadratic and self.many_alphas and not self.l1_ratio
-        is_alone = len(objective.start) == 1
-        return is_alone and not is_by_lanczos and objective.data.matrix.is_mostly_levels
+        # For ridge, conjugate gradients are as quick at one alpha, and Lanczos under squared loss.
+        repays = bool(self.l1_ratio) or (self.many_alphas and not objective.quadratic)
+        return repays and len(objective.start) == 1 and objective.data.matrix.is_mostly_levels
 
     def _sparse(self, objective: Objective, penalty: ElasticNet) -> PathSolver:
         if isinstance(objective, Quadratic) and not penalty.is_plain:
