@@ -9,7 +9,39 @@ import taut
 from taut.matrices import as_matrix
 from taut.objectives.rows import RowObjective
 from taut.solvers import choice
+from taut.solvers.base import Limits
+from taut.solvers.certificate import certify, sharpened
+from taut.solvers.smooth_path import NewtonPath
 from taut.solvers.unpenalised import PseudoInverse
+
+
+def posed(monkeypatch, model, *data):
+    """The job and the objective of its fit."""
+    seen, solver = [], choice.Job.solver
+    monkeypatch.setattr(choice.Job, "solver", lambda *given: seen.append(given) or solver(*given))
+    model.fit(*data)
+    return seen[0]
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge", "poisson", "gamma", "huber"])
+@pytest.mark.parametrize("alpha", [1e-3, 1.0])
+def test_a_sharper_gap_still_bounds_the_excess(monkeypatch, loss, alpha):
+    random = np.random.default_rng(0)
+    X, weights = random.lognormal(size=(600, 4)), random.uniform(0, 2, 600).round(1)
+    y = np.exp(np.log(X[:, 0]) + random.normal(size=600))
+    is_class = loss in ("logistic", "squared_hinge")
+    kind = taut.Classifier if is_class else taut.Regressor
+    model = kind(loss=loss, alpha=alpha, penalty_factor=[1, 2, 0.5, 1])
+    job, objective = posed(monkeypatch, model, X, y > 3 if is_class else y, weights)
+    penalty, limits, sharper = job.penalty(objective).at(alpha), Limits(1e-2, 100), 0
+    (best,) = NewtonPath(objective, penalty, 1e8).solve(np.array([alpha]), Limits(0.0, 100))
+    for size in np.geomspace(1e-5, 1e-1, 60):
+        at = objective.evaluate(best.w[0] + size * random.normal(size=5) * [1, 0.01, 0.01, 0, 0])
+        plain = certify(at, penalty, objective.scaling, objective.null_value, limits)
+        proof = sharpened(plain, at, penalty, objective, limits)
+        assert proof.objective - best.objective[0] <= proof.gap <= plain.gap
+        sharper += proof.gap < plain.gap
+    assert sharper or loss == "huber"
 
 
 @pytest.mark.parametrize("loss", ["squared_hinge", "logistic"])
@@ -31,11 +63,9 @@ def test_dual_ascent_settles_at_a_tiny_alpha(loss, alpha):
 def test_many_classes_have_one_hessian_in_pairs_or_at_once(monkeypatch, loss):
     random = np.random.default_rng(0)
     X = sparse.random_array((400, 12), density=0.3, format="csr", rng=random)
-    y, weights, seen = random.integers(0, 4, 400), random.uniform(0, 2, 400), []
-    monkeypatch.setattr(choice.Job, "solver", lambda _, objective: seen.append(objective) or 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        taut.Classifier(loss=loss, alpha=0.1).fit(X, y, weights)
-    hessian = seen[0].hessian(seen[0].evaluate(random.normal(size=(4, 13))))
+    y, weights = random.integers(0, 4, 400), random.uniform(0, 2, 400)
+    _, objective = posed(monkeypatch, taut.Classifier(loss=loss, alpha=0.1), X, y, weights)
+    hessian = objective.hessian(objective.evaluate(random.normal(size=(4, 13))))
     products = hessian.times(np.eye(52).reshape(52, 4, 13)).reshape(52, 52)
     # One class has no coordinates, and another has no intercept.
     some = np.r_[0:5, 15:20, 39:52]

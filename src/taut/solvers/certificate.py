@@ -17,10 +17,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from taut import parallel
-from taut.arrays import Booleans, Floats
+from taut.arrays import EVERY, Booleans, Floats
 from taut.matrices.base import in_cache
 from taut.objectives.base import Evaluation, Objective
+from taut.objectives.rows import RowObjective
 from taut.objectives.scaling import Scaling
+from taut.objectives.sums import weighted_terms
 from taut.penalties import ElasticNet
 from taut.solvers.base import Limits
 
@@ -104,6 +106,37 @@ def certify(
         violation /= np.where(penalty.factors > 0, penalty.factors, 1)
         shortfall = np.maximum(shortfall, violation.max(axis=(-2, -1)) / allowed)
     return Certificate(objective, gap, np.minimum(shortfall, noise), noise, subgradient)
+
+
+def sharpened(
+    proof: Certificate, at: Evaluation, penalty: ElasticNet, objective: Objective, limits: Limits
+) -> Certificate:
+    """A ridge's certificate again, if only the first-order charge for its intercept held it back.
+
+    Shrinking by a share `t` the rows' gradients that have the intercept's sign gives a dual point
+    with none on the intercept. That costs `t**2 * pearson` at most, and by Cauchy and Schwarz it
+    moves each column's gradient by at most its spread times the length of the change.
+    """
+    is_ridge = penalty.l1_ratio == 0 and penalty.box is None and len(penalty.free) == 1
+    if not (is_ridge and proof.shortfall > 1 and len(at.w) == 1 and isinstance(at.eta, np.ndarray)):
+        return proof
+    slope, allowed = float(at.gradient[0, 0]), limits.tol / 100 * objective.null_value
+    root_gap = math.sqrt(penalty.conjugate(proof.subgradient))
+    reach = math.sqrt(penalty.conjugate(objective.scaling.spread[None]))
+    # The change is never shorter than the intercept's gradient.
+    if not slope or not (root_gap + abs(slope) * reach) ** 2 < allowed:
+        return proof
+    assert isinstance(objective, RowObjective)
+    data = objective.data
+    *_, weighted = weighted_terms(data, objective.loss, at.eta, EVERY, data.matrix.is_compiled)
+    pulls = np.maximum(weighted[0] * np.sign(slope), 0)
+    t = abs(slope) / max(pulls.sum(), abs(slope))
+    length = t * math.sqrt(pulls @ (pulls / (data.weights + 1e-300)))
+    gap = t * min(at.value, t * at.pearson) + (root_gap + length * reach) ** 2
+    if not gap < proof.gap:
+        return proof
+    shortfall = np.minimum(np.sqrt(gap / allowed), proof.shortfall)
+    return proof._replace(gap=np.asarray(gap), shortfall=shortfall)
 
 
 def certify_many(

@@ -17,7 +17,7 @@ from taut.arrays import Floats
 from taut.objectives.base import Evaluation, Objective
 from taut.penalties import ElasticNet
 from taut.solvers.base import Limits
-from taut.solvers.certificate import Certificate, blur_of, certify, magnitude
+from taut.solvers.certificate import Certificate, blur_of, certify, magnitude, sharpened
 from taut.solvers.damping import Damping, Point
 
 # How much a step on a new Hessian is expected to cut the error by.
@@ -68,6 +68,7 @@ class Newton:
             if at is None or at.w.shape != w.shape or not (at.w == w).all():
                 self._last = at = objective.evaluate(w.copy())
             certificate = certify(at, penalty, objective.scaling, objective.null_value, limits)
+            certificate = sharpened(certificate, at, penalty, objective, limits)
             progress.note(gap=float(certificate.gap) / (objective.null_value or 1.0))
             error = certificate.subgradient * objective.scaling.per_spread
             return Iterate(at, certificate, math.sqrt(np.vdot(error, error)))
