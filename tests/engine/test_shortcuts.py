@@ -125,3 +125,9 @@ def test_a_table_has_the_same_products_in_its_own_layout(case):
     assert_allclose(matrix.matmul(W, some), W @ X[some].T, atol=1e-12)
     assert_allclose(matrix.rmatmul(R, some), R @ X[some], atol=1e-11)
     assert (matrix._tabular is None) == (case == "stray value")
+
+
+def test_a_vanishing_alpha_overflows_no_gap():
+    X = np.random.default_rng(0).normal(size=(200, 5))
+    model = taut.Regressor(loss="huber", alpha=1e-300).fit(X, 2e5 * np.exp(X[:, 0]))
+    assert model.result_.converged

@@ -124,7 +124,7 @@ def sharpened(
     root_gap = math.sqrt(penalty.conjugate(proof.subgradient))
     reach = math.sqrt(penalty.conjugate(objective.scaling.spread[None]))
     # The change is never shorter than the intercept's gradient.
-    if not slope or not (root_gap + abs(slope) * reach) ** 2 < allowed:
+    if not slope or not root_gap + abs(slope) * reach < math.sqrt(allowed):
         return proof
     assert isinstance(objective, RowObjective)
     data = objective.data
@@ -132,7 +132,7 @@ def sharpened(
     pulls = np.maximum(weighted[0] * np.sign(slope), 0)
     t = abs(slope) / max(pulls.sum(), abs(slope))
     length = t * math.sqrt(pulls @ (pulls / (data.weights + 1e-300)))
-    gap = t * min(at.value, t * at.pearson) + (root_gap + length * reach) ** 2
+    gap = t * min(at.value, t * at.pearson) + np.square(root_gap + length * reach)
     if not gap < proof.gap:
         return proof
     shortfall = np.minimum(np.sqrt(gap / allowed), proof.shortfall)
