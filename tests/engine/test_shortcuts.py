@@ -80,10 +80,12 @@ def test_targets_that_are_solved_apart_keep_their_own_offsets(monkeypatch, penal
     X = sparse.random_array((400, 210), density=0.02, format="csr", rng=random)
     offset = random.normal(size=(400, 3))
     Y = random.poisson(np.exp(offset + X @ random.normal(size=(210, 3))))
-    model = taut.Regressor(loss="poisson", penalty=penalty, alpha=0.01, tol=1e-12)
-    apart = model.fit(X, Y, offset=offset).coef_
+    model = taut.Regressor(loss="poisson", penalty=penalty, alpha=0.01, tol=1e-18)
+    job, _ = posed(monkeypatch, model, X, Y, None, offset)
+    assert job.solves_outputs_apart
+    apart = model.coef_
     monkeypatch.setattr(choice.Job, "solves_outputs_apart", False)
-    assert_allclose(apart, model.fit(X, Y, offset=offset).coef_, atol=1e-6)
+    assert_allclose(apart, model.fit(X, Y, offset=offset).coef_, atol=1e-9)
 
 
 def test_dependent_columns_are_found_once_and_share_their_effect(monkeypatch):
