@@ -25,7 +25,6 @@ class Sharded:
     """`parts` take every product: only `read` brings rows to this process."""
 
     has_round_trip = is_mostly_levels = False
-    levels = range(0)
 
     def __init__(self, X: ShardedRows, size: _Size, origin: Floats, share: float = 1.0) -> None:
         """The rows of `X` still hold `origin`. A pass over them is this `share` of a full one."""

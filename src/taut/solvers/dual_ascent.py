@@ -10,8 +10,8 @@ from taut import parallel
 from taut.arrays import Floats
 from taut.losses.loops import slope_of
 from taut.matrices import vectors
-from taut.matrices.kernels import dual_sweep
 from taut.matrices.sparse import Sparse
+from taut.matrices.sweeps import dual_sweep
 from taut.objectives.rows import RowObjective
 from taut.solvers.base import Limits
 

@@ -5,7 +5,7 @@ import numpy as np
 from taut import parallel
 from taut.arrays import Booleans, Floats
 from taut.matrices.extract import Extract
-from taut.matrices.kernels import coordinate_sweep
+from taut.matrices.sweeps import coordinate_sweep
 from taut.objectives.base import Evaluation
 from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet
