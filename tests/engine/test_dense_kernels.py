@@ -87,11 +87,11 @@ def test_coarse_products_keep_three_digits_in_any_units(layout, fit_intercept):
     with parallel.threads(2), np.errstate(all="ignore"):
         problem = Problem.of(X, np.arange(203.0)[None] % 2, weights, settings)
         objective = problem.row_objective(problem.data)
-        hessian, rows = objective.hessian(objective.at_start), CoarseRows(objective)
-        rows.weigh(hessian.per_row.diagonal[0])
+        hessian = objective.hessian(objective.at_start)
+        times = CoarseRows(objective).hessian(hessian.per_row.diagonal[0])
         unit = objective.scaling.per_spread
         direction = 1e-60 * random.normal(size=(1, 46)) * unit
-        exact, found = hessian.times(direction) * unit, rows.times(direction) * unit
+        exact, found = hessian.times(direction) * unit, times(direction) * unit
     assert np.linalg.norm(found - exact) < 1e-3 * np.linalg.norm(exact)
 
 

@@ -14,7 +14,7 @@ from taut.losses import loops
 from taut.matrices import as_matrix, products, sparse_grams, vectors
 from taut.matrices.extract import Extract
 from taut.objectives.data import Data
-from taut.objectives.null import null_model
+from taut.objectives.intercepts import null_model
 from taut.penalties import ElasticNet
 from taut.problem import Problem
 from taut.settings import Settings

@@ -1,8 +1,9 @@
-"""Products with one output's Hessian from a 16-bit copy of the rows.
+"""Products with a Hessian from a 16-bit copy of the rows.
 
 Such a product waits on memory, and the step that it serves needs only a few digits.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,51 +22,64 @@ from taut.objectives.rows import RowObjective
 _WORTH_SHARING = 6_000_000
 _ROWS_AT_ONCE = 1 << 15
 
+type Singles = NDArray[np.float32]
+# From a block of rows, their weights and a direction: adds the product to its last argument.
+type AddProduct = Callable[[slice, Singles, Singles, Singles], None]
+
 
 class CoarseRows:
     """The objective's columns at unit spread. Each row is whole multiples of its own unit."""
 
     def __init__(self, objective: RowObjective) -> None:
         matrix, scaling = objective.data.matrix, objective.scaling
-        self._tally, self._spread = objective.data.tally, scaling.spread
+        self._tally, self.spread = objective.data.tally, scaling.spread
         count = matrix.shape[0]
-        self._rows = aligned(count + -count % 4, len(self._spread), np.int16)
-        self._rows[count:], self._units = 0, np.zeros(count)
+        self.rows = aligned(count + -count % 4, len(self.spread), np.int16)
+        self.rows[count:], self._units = 0, np.zeros(count)
         terms = np.array([scaling.shift, scaling.scale * scaling.per_spread])
 
         def fill(rows: slice) -> None:
             piece = matrix.read_as_stored(rows, EVERY)
             piece = np.require(piece, np.result_type(piece, np.float32), ["C", "A"])
-            scratch = np.zeros(self._rows.shape[1], np.float32)
-            _round(read_only(piece), terms, scratch, self._rows[rows], self._units[rows])
+            scratch = np.zeros(self.rows.shape[1], np.float32)
+            _round(read_only(piece), terms, scratch, self.rows[rows], self._units[rows])
 
         parallel.each(fill, matrix.blocks(parallel.count()))
-        threads = parallel.count() if matrix.stored > _WORTH_SHARING else 1
-        fours = cut(len(self._rows) // 4, threads * -(-count // (threads * _ROWS_AT_ONCE)))
-        self._blocks = [slice(4 * some.start, 4 * some.stop) for some in fours]
-        self._direction = aligned(1, self._rows.shape[1], np.float32)[0]
+        threads = parallel.count() if matrix.stored * len(objective.start) > _WORTH_SHARING else 1
+        fours = cut(len(self.rows) // 4, threads * -(-count // (threads * _ROWS_AT_ONCE)))
+        self.blocks = [slice(4 * some.start, 4 * some.stop) for some in fours]
+        self._direction = aligned(len(objective.start), self.rows.shape[1], np.float32)
         self._direction[:] = 0
-        self._weights = np.zeros(len(self._rows), np.float32)
 
-    def weigh(self, curvatures: Floats) -> None:
-        weights = np.where(curvatures > 0, curvatures * self._units**2, 0)
-        largest = weights.max() or 1.0
+    def hessian(self, curvatures: Floats) -> Callable[[Floats], Floats]:
+        """Products with one output's."""
+        return self.products(
+            curvatures,
+            lambda rows, weights, V, out: _product(self.rows[rows], weights, V[0], out[0]),
+        )
+
+    def products(self, curvatures: Floats, add: AddProduct) -> Callable[[Floats], Floats]:
+        """With a Hessian whose rows have these weights, in the objective's own units."""
+        exact = np.where(curvatures > 0, curvatures * self._units**2, 0)
+        largest, weights = exact.max() or 1.0, np.zeros(len(self.rows), np.float32)
         # Products with denormal numbers are a hundred times slower, and add nothing.
-        self._weights[: len(weights)] = weights / largest * (weights > 1e-20 * largest)
-        self._scale = largest * self._spread
+        weights[: len(exact)] = exact / largest * (exact > 1e-20 * largest)
+        V, width, scale = self._direction, len(self.spread), largest * self.spread
 
-    def times(self, direction: Floats) -> Floats:
-        self._tally.passes.append(1.0)
-        width, effects = len(self._spread), direction[0] * self._spread
-        size = np.sqrt(effects @ effects) or 1.0
-        np.divide(effects, size, out=self._direction[:width])
-
-        def sums(rows: slice) -> tuple[NDArray[Any]]:
-            out = np.zeros(self._rows.shape[1], np.float32)
-            _product(self._rows[rows], self._weights[rows], self._direction, out)
+        def sums(rows: slice) -> tuple[Singles]:
+            out = aligned(len(V), self.rows.shape[1], np.float32)
+            out[:] = 0
+            add(rows, weights[rows], V, out)
             return (out,)
 
-        return np.asarray(parallel.total(sums, self._blocks)[0][None, :width] * self._scale * size)
+        def times(direction: Floats) -> Floats:
+            self._tally.passes.append(1.0)
+            effects = direction * self.spread
+            size = np.sqrt(np.vdot(effects, effects)) or 1.0
+            np.divide(effects, size, out=V[:, :width])
+            return np.asarray(parallel.total(sums, self.blocks)[0][:, :width] * scale * size)
+
+        return times
 
 
 @kernel

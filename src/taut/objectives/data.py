@@ -108,9 +108,11 @@ class Data:
     def weighted_rows(self) -> Integers:
         return np.flatnonzero(self.weights != 0)
 
-    def total(self, function: Callable[[slice], Sequence[Any]], vectors: int = 0) -> list[Any]:
-        """A pass for products, with this many `vectors` if that is known."""
-        self.tally.passes.append(1.0)
+    def total(
+        self, function: Callable[[slice], Sequence[Any]], vectors: int = 0, share: float = 1.0
+    ) -> list[Any]:
+        """A pass, or a `share` of one, for products with this many `vectors` if that is known."""
+        self.tally.passes.append(share)
         matrix, threads, (rows, columns) = self.matrix, parallel.count(), self.matrix.shape
         if vectors and (matrix.product_cost + 4 * rows) * vectors**0.7 < _WORTH_SHARING:
             threads = 1

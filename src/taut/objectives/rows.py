@@ -18,7 +18,7 @@ from taut.matrices.sharded import Sharded
 from taut.objectives import sums
 from taut.objectives.base import Evaluation
 from taut.objectives.data import Data
-from taut.objectives.null import null_model
+from taut.objectives.intercepts import null_model, settle
 from taut.objectives.scaling import Scaling
 from taut.shards.values import per_row, summed
 
@@ -125,6 +125,18 @@ class RowObjective:
         data = replace(self.data, matrix=matrix.in_single())
         return RowObjective(self.loss, data, self.scaling, self._columns, like=self)
 
+    @cached_property
+    def row_sizes(self) -> Floats:
+        """Roughly each row's mean square at unit spread, from a few random sums of its entries.
+
+        A sample of rows must favour the large ones, which alone say how rare columns curve.
+        """
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (12, len(self.scaling.scale)))
+        raw = self.raw(signs * self.scaling.per_spread / math.sqrt(signs.size))
+        return cast(
+            Floats, per_row(_size, self.data.predictions(raw), self.data.weights, keep=True)
+        )
+
     def raw(self, w: Floats) -> Floats:
         """Coefficients for `Data.predict`."""
         if self._columns is None:
@@ -160,6 +172,16 @@ class RowObjective:
             eta = predictor.data.etas(raw)
         elif eta is not None and through is None:
             self._latest = raw.reshape(len(eta), -1), eta
+        gradient = self.scaling.scaled_sums(self.joined(correlations, w.shape[:-1]))
+        return Evaluation(w, value, gradient, pearson, eta)
+
+    def settled(self, w: Floats) -> Evaluation:
+        """`evaluate`, for rows in memory, with a step for the intercepts between its products."""
+        eta, w = np.empty(self.data.targets.shape), w.copy()
+        unit = math.sqrt(2 * self.null_value) if self.has_units else 1.0
+        w[:, 0] += settle(self.loss, self.data, self.raw(w), eta, unit)
+        value, pearson, *correlations = sums.from_etas(self.data, self.loss, eta)
+        self._latest = self.raw(w), eta
         gradient = self.scaling.scaled_sums(self.joined(correlations, w.shape[:-1]))
         return Evaluation(w, value, gradient, pearson, eta)
 
@@ -301,6 +323,11 @@ def _weighted_hessian(loss: Loss, y: Floats, eta: Floats, weights: Floats) -> Ro
 
     parallel.each(fill, in_cache(eta.T))
     return whole
+
+
+def _size(probes: Floats, weights: Floats) -> Floats:
+    """A row without weight may hold anything, and no other should seem empty by chance."""
+    return np.where(weights > 0, 0.2 + np.square(probes).sum(axis=0), 0)
 
 
 def _own(diagonal: Floats, coupling: Floats) -> Floats:

@@ -52,6 +52,16 @@ def loss_and_gradient(
     return data.total(sums, raw[..., 0].size)
 
 
+def from_etas(data: Data, loss: Loss, eta: Floats) -> list[Any]:
+    """`loss_and_gradient` for one model whose predictions are known."""
+
+    def sums(rows: slice) -> tuple[Floats, ...]:
+        *totals, multiples = weighted_terms(data, loss, eta[:, rows], rows, data.matrix.is_compiled)
+        return *totals, *data.correlate(multiples, rows)
+
+    return data.total(sums, len(eta), share=0.5)
+
+
 def weighted_terms(
     data: Data, loss: Loss, eta: Floats, rows: slice, is_compiled: bool
 ) -> tuple[Floats, Floats, Floats]:

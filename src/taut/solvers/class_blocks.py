@@ -5,22 +5,27 @@ columns' correlations.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from taut import parallel
 from taut.arrays import Floats
+from taut.matrices.base import cut
 from taut.objectives.data import Data
 from taut.objectives.rows import STEP_OVERHEAD, DataHessian, RowObjective
 from taut.objectives.sums import Chosen
 from taut.penalties import ElasticNet
-from taut.shards.values import spaced_rows, summed
+from taut.shards.values import per_row, summed
 
 _MOST_COLUMNS = 2500
 _ROWS_PER_COLUMN = 6
 # What eliminating the levels costs, beside a product with the Hessian.
 _PRODUCTS_PER_ARROW = 3
+# A family gets a block if it curves by less than this share of what its members do.
+_APART, _MOST_IN_FAMILIES = 0.3, 300
 
 type Solve = Callable[[Floats], Floats]
 
@@ -32,14 +37,19 @@ class ClassBlocks:
         self.solve: Solve | None = None
         self.age = np.inf
 
-    def refresh(self, objective: RowObjective, hessian: DataHessian, penalty: ElasticNet) -> None:
+    def refresh(
+        self, objective: RowObjective, hessian: DataHessian, w: Floats, penalty: ElasticNet
+    ) -> None:
         outputs, width = objective.start.shape
         cost = outputs * (0.04 * width**3 + STEP_OVERHEAD) / objective.evaluation_cost
         if objective.data.matrix.is_mostly_levels:
             if self.age >= 4 * _PRODUCTS_PER_ARROW:
                 self.solve, self.age = _by_levels(objective, hessian, penalty), 0
         elif width <= min(_MOST_COLUMNS, objective.data.count) and 4 * cost <= min(400, self.age):
-            self.solve, self.age = _from_samples(objective, hessian, penalty), 0
+            is_null = (
+                objective.loss.exclusive and objective.data.offset is None and not w[:, 1:].any()
+            )
+            self.solve, self.age = _from_samples(objective, hessian, penalty, is_null), 0
 
 
 def _by_levels(objective: RowObjective, hessian: DataHessian, penalty: ElasticNet) -> Solve:
@@ -51,23 +61,95 @@ def _by_levels(objective: RowObjective, hessian: DataHessian, penalty: ElasticNe
     )
 
 
-def _from_samples(objective: RowObjective, hessian: DataHessian, penalty: ElasticNet) -> Solve:
-    """A block needs only the rows that are in doubt about its class."""
-    spread = objective.scaling.spread
-    chosen, data = objective.chosen(np.arange(len(spread))), objective.data
+def _from_samples(
+    objective: RowObjective, hessian: DataHessian, penalty: ElasticNet, are_alike: bool
+) -> Solve:
+    """A block needs only the rows that are in doubt about its class, or its family of classes.
 
-    def factor(curvatures: Floats) -> Floats:
-        total = curvatures.sum()
-        step = total / (_ROWS_PER_COLUMN * len(spread))
-        (block,) = summed(_sampled_block, data.parts, curvatures, chosen, step)
+    If the classes `are_alike`, their curvatures differ only by a factor.
+    """
+    spread, data = objective.scaling.spread, objective.data
+    chosen, curvatures = objective.chosen(np.arange(len(spread))), list(hessian.own)
+    families, sizes_of_rows = _families(objective, hessian), objective.row_sizes
+    curvatures += [per_row(_family_curvature, *hessian.per_row, family) for family in families]
+    sizes = np.append(np.ones(len(objective.start)), families.sum(axis=1) / 2)
+    roots = np.empty((len(sizes), len(spread), len(spread)), np.float32)
+    scales = np.empty(roots.shape[:2])
+
+    def per_curvature(k: int, total: float) -> Floats:
+        needs = curvatures[k] * sizes_of_rows
+        step = needs.sum() / (_ROWS_PER_COLUMN * len(spread))
+        (block,) = summed(_sampled_block, data.parts, needs, sizes_of_rows, chosen, step)
+        return np.asarray(block / (total or 1.0))
+
+    shared = per_curvature(0, curvatures[0].sum()) if are_alike else None
+
+    def factor(k: int) -> None:
+        total = curvatures[k].sum()
+        block = total * (per_curvature(k, total) if shared is None else shared)
         lift = 1e-4 * block.diagonal() + 1e-4 * total * spread**2 + (spread == 0)
-        block.flat[:: len(block) + 1] += penalty.l2[0] + lift
-        return np.asarray(lapack.dtrtri(np.linalg.cholesky(block).T)[0].T, np.float64)
+        block.flat[:: len(block) + 1] += sizes[k] * penalty.l2[0] + lift
+        scales[k] = block.diagonal() ** -0.5
+        block *= scales[k] * scales[k, :, None]
+        roots[k] = lapack.strtri(_in_single(np.linalg.cholesky(block)).T, overwrite_c=True)[0].T
 
     # Small blocks are mostly Python, which threads would only take turns at.
     each = map if data.is_sharded or len(spread) < 200 else parallel.each
-    roots = np.array(list(each(factor, list(hessian.own))))
-    return lambda residual: ((roots @ residual[..., None]).swapaxes(1, 2) @ roots)[:, 0]
+    list(each(factor, range(len(sizes))))
+
+    def solve(residual: Floats) -> Floats:
+        right = np.vstack([residual, families @ residual]) * scales
+        size = np.abs(right).max() or 1.0
+        right = _in_single(right / size)[..., None]
+        # Both products read a few roots while they are in the cache.
+        for some in cut(len(roots), roots.size >> 18):
+            right[some] = roots[some].mT @ (roots[some] @ right[some])
+        own, together = np.split(right[..., 0] * scales * size, [len(residual)])
+        return np.asarray(own + families.T @ together)
+
+    return solve
+
+
+def _in_single(values: Floats) -> NDArray[np.float32]:
+    """Of size one at most. Products with denormal numbers are slow, and add nothing."""
+    return np.multiply(values, np.abs(values) > 1e-12, dtype=np.float32)
+
+
+def _families(objective: RowObjective, hessian: DataHessian) -> Floats:
+    """Indicators of sets of classes that are mistaken for each other, and seldom for the rest.
+
+    Raising such a set together curves far less than its members' own blocks say. The two sets that
+    are most often confused are joined, again and again.
+    """
+    outputs, width = objective.start.shape
+    if not objective.loss.exclusive or outputs > min(width, _MOST_IN_FAMILIES):
+        return np.empty((0, outputs))
+    (confusion,) = summed(_confusion, *hessian.per_row)
+    np.fill_diagonal(confusion, 0)
+    members, found = np.eye(outputs), []
+    # What the blocks so far make of each set's curvature.
+    assumed = confusion.sum(axis=1)
+    for _ in range(outputs - 2):
+        roots = np.sqrt(confusion.sum(axis=1)) + 1e-150
+        i, j = divmod(int((confusion / roots / roots[:, None]).argmax()), outputs)
+        if i == j:
+            break
+        for values in (members, assumed, confusion, confusion.T):
+            values[i] += values[j]
+            values[j] = 0
+        confusion[i, i] = 0
+        if (true := confusion[i].sum()) < _APART * min(assumed[i], assumed.sum() - assumed[i]):
+            assumed[i] = true
+            found.append(members[i].copy())
+    return np.reshape(found, (-1, outputs))
+
+
+def _confusion(diagonal: Floats, coupling: Floats) -> tuple[Floats]:
+    return (diagonal @ coupling.T,)
+
+
+def _family_curvature(diagonal: Floats, coupling: Floats, family: Floats) -> Floats:
+    return np.asarray((family @ diagonal) * ((1 - family) @ coupling))
 
 
 def between_classes(precondition: Solve, l2: Floats) -> Solve:
@@ -83,16 +165,22 @@ def between_classes(precondition: Solve, l2: Floats) -> Solve:
     return apart
 
 
-def _sampled_block(data: Data, curvatures: Floats, chosen: Chosen, step: float) -> tuple[Floats]:
-    """Rows are taken at about even steps of curvature, and stand for all that they step over."""
-    total, spread = curvatures.sum(), chosen.scaling.spread
-    count = max(round(total / step), 1) if step else 1
-    rows, copies = np.unique(spaced_rows(curvatures, count), return_counts=True)
+def _sampled_block(
+    data: Data, needs: Floats, sizes: Floats, chosen: Chosen, step: float
+) -> tuple[Floats]:
+    """A row `needs` its curvature times its size. One that needs a whole `step` counts as itself.
+
+    The others are taken at even steps, and stand for all that they step over.
+    """
+    spread = chosen.scaling.spread
+    chances = np.minimum(needs / (step or 1.0), 1)
+    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+    roots = np.sqrt(np.maximum(needs[rows] / (step or 1.0), 1) / sizes[rows])
+    at_unit_spread = replace(chosen.scaling, scale=chosen.scaling.scale * chosen.scaling.per_spread)
     block = np.zeros((len(spread), len(spread)))
-    for some in np.array_split(np.arange(len(rows)), len(rows) // 1000 + 1):
-        piece = chosen.written_out(data.matrix, rows[some])
-        piece *= chosen.scaling.per_spread
-        piece = np.multiply(piece, np.sqrt(copies[some, None]), dtype=np.float32)
+    for some in cut(len(rows), len(rows) // 1000 + 1):
+        piece = chosen._replace(scaling=at_unit_spread).written_out(data.matrix, rows[some])
+        piece = np.multiply(piece, roots[some, None], dtype=np.float32)
         block += piece.T @ piece
-    block *= np.outer(spread * (total / count), spread)
+    block *= np.outer(spread * step, spread)
     return (block,)

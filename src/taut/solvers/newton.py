@@ -23,6 +23,8 @@ from taut.solvers.damping import Damping, Point
 # How much a step on a new Hessian is expected to cut the error by.
 _FRESH_RATE = 0.03
 _SECANTS = 8
+# The shortfall from which the next step may be the last.
+_WITHIN_A_STEP = 30
 
 
 class Stepper(Protocol):
@@ -48,8 +50,14 @@ class Iterate(NamedTuple):
 
 
 class Newton:
-    def __init__(self, objective: Objective, stepper: Stepper) -> None:
-        self.objective, self.stepper = objective, stepper
+    def __init__(
+        self,
+        objective: Objective,
+        stepper: Stepper,
+        settled: Callable[[Floats], Evaluation] | None = None,
+    ) -> None:
+        """`settled` evaluates and also puts the intercepts right, for a step that may be last."""
+        self.objective, self.stepper, self._settled = objective, stepper, settled
         # Time lost to the Hessian's age. A new one is bought when this would have paid for it.
         self._waste = 0.0
         self._precise = False
@@ -60,13 +68,17 @@ class Newton:
     def solve(self, penalty: ElasticNet, w: Floats, limits: Limits) -> tuple[Iterate, int]:
         """The last iterate from `w`, and the number of steps."""
         objective, stepper = self.objective, self.stepper
+        settled, may_end = self._settled if limits.tol else None, bool(w[:, 1:].any())
 
         def visit(w: Floats) -> Iterate:
+            nonlocal may_end
             parallel.stop_if_cancelled()
             w, at = penalty.feasible(w), self._last
             # A model is often taken up again, to be finished.
             if at is None or at.w.shape != w.shape or not (at.w == w).all():
-                self._last = at = objective.evaluate(w.copy())
+                self._last = at = (settled if settled and may_end else objective.evaluate)(w.copy())
+            # Backtracking must stay on its line.
+            may_end = False
             certificate = certify(at, penalty, objective.scaling, objective.null_value, limits)
             certificate = sharpened(certificate, at, penalty, objective, limits)
             progress.note(gap=float(certificate.gap) / (objective.null_value or 1.0))
@@ -82,6 +94,7 @@ class Newton:
             at, certificate, _ = current
             if idle >= 4 or self._done(current, penalty, steps):
                 return current, steps
+            may_end = bool(certificate.shortfall < _WITHIN_A_STEP)
             fresh = self._waste >= stepper.refresh_cost or not stepper.covers(
                 certificate.subgradient
             )

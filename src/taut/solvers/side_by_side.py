@@ -12,6 +12,7 @@ import numpy as np
 from taut import parallel
 from taut.arrays import EVERY, Floats
 from taut.objectives.base import Evaluation
+from taut.objectives.intercepts import curvature
 from taut.objectives.rows import RowObjective
 from taut.objectives.sums import weighted_terms
 from taut.penalties import ElasticNet
@@ -73,26 +74,27 @@ class SideBySide:
         objective, data, l2 = self._objective, self._objective.data, penalty.l2
         loss, y, weights = objective.loss, data.targets, data.weights
         eta = data.etas(objective.raw(W))
-        least, lengths = np.full(len(W), np.inf), np.zeros((len(W), 1, 1))
-        direction, change = np.zeros_like(W), np.zeros_like(eta)
+        least, (direction, move) = np.full(len(W), np.inf), np.zeros((2, *W.shape))
+        change, floor = np.zeros_like(eta), 1e-12 * objective.curvature * np.eye(W.shape[1])
         for step in range(self._steps):
             parallel.stop_if_cancelled()
             values, _, multiples = weighted_terms(data, loss, eta, EVERY, data.matrix.is_compiled)
             values = values + penalty.value(W)
             if (has_risen := ~(values <= least + 1e-3 * self._goal)).any():
-                lengths *= has_risen[:, None, None] / 2
-                W -= lengths * direction
-                eta -= lengths * change
+                move *= has_risen[:, None, None] / 2
+                change *= has_risen[:, None, None] / 2
+                W -= move
+                eta -= change
                 continue
             least, gradient = values, objective.sums_of(multiples) + l2 * W
             # About the certificate's gap, in which the intercepts count at first order.
             gaps = penalty.conjugate(gradient) + 4 * np.abs(gradient[..., 0]).sum(axis=-1)
             if not gaps.max() > self._goal:
                 return True
-            diagonal, coupling = loss.hessian(y, eta)
+            diagonal, coupling = per_row = loss.hessian(y, eta)
             if step % (_STEPS_PER_HESSIAN if self._stepper else _MOST_STEPS) == 0:
                 precondition = self._preconditioner(W, eta, diagonal @ weights, penalty)
-                earlier, size = gradient, np.full_like(lengths, np.inf)
+                earlier, size = gradient, np.full((len(W), 1, 1), np.inf)
             scaled = precondition(gradient)
             direction = (
                 np.maximum(_inner(scaled, gradient - earlier) / size, 0) * direction - scaled
@@ -101,10 +103,22 @@ class SideBySide:
 
             change = data.predictions(objective.raw(direction))
             own = change if coupling is None else change - (coupling * change).sum(1, keepdims=True)
-            curved = _inner(diagonal * weights * own, change) + _inner(l2 * direction, direction)
+            pulls = diagonal * weights * own
+            curved = _inner(pulls, change) + _inner(l2 * direction, direction)
+            # The intercepts are solved for along with the length, so that they hold no gap open.
+            right = np.stack([pulls.sum(axis=-1), gradient[..., 0]], axis=-1)
+            solved = np.linalg.solve(curvature(per_row, weights) + floor, right)
+            solved *= objective.scaling.scale[0]
+            following, settling = solved[..., :1], solved[..., 1:]
+            direction[..., :1] -= following
+            curved = np.maximum(curved - _inner(right[..., :1], following), 1e-12 * curved)
             lengths = -_inner(gradient, direction) / (curved + 1e-300)
-            W += lengths * direction
-            eta += lengths * change
+            move = lengths * direction
+            move[..., :1] -= settling
+            change *= lengths
+            change -= lengths * following + settling
+            W += move
+            eta += change
         return False
 
     def _preconditioner(

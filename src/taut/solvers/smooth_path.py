@@ -1,11 +1,11 @@
 """Paths on all columns at once: ridge for any loss, and bounds or groups on few columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from taut.arrays import Floats
-from taut.objectives.base import Objective
+from taut.objectives.base import Evaluation, Objective
 from taut.objectives.rows import RowObjective
 from taut.objectives.thinning import thinned
 from taut.penalties import ElasticNet
@@ -55,15 +55,35 @@ class NewtonPath:
     def _begun(self) -> Newton:
         objective, self._thin = self.objective, None
         if not self._penalty.is_plain:
-            return Newton(objective, ProjectedStep(objective))
+            return Newton(objective, ProjectedStep(objective), self._settled)
         if not self.factored:
             patience = (
                 (1.5 if objective.quadratic else 3) * self._factor_cost if self._fits else np.inf
             )
             more = 0.0 if objective.quadratic else self._factor_cost / 8
-            return Newton(objective, PatientStep(objective, patience, more))
+            return Newton(objective, PatientStep(objective, patience, more), self._settled)
         self._thin = thinned(objective, self.memory) if self._may_thin else None
-        return Newton(objective, CholeskyStep(objective, self._thin))
+        return Newton(objective, CholeskyStep(objective, self._thin), self._settled)
+
+    @property
+    def _settled(self) -> Callable[[Floats], Evaluation] | None:
+        """A ridge's gap is of second order in all but the intercepts, which cost it a step or two.
+
+        Where a step is little more than a pass, one output does better with `sharpened`.
+        """
+        objective, outputs = self.objective, len(self.objective.start)
+        if (
+            not isinstance(objective, RowObjective)
+            or objective.data.is_sharded
+            or objective.quadratic
+        ):
+            return None
+        matrix = objective.data.matrix
+        repays = (outputs > 1 or not self.factored) and outputs * matrix.shape[
+            0
+        ] < 20 * matrix.product_cost
+        is_held_back = self._penalty.l1_ratio < 1 and objective.scaling.scale[0]
+        return objective.settled if repays and is_held_back else None
 
     def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
         # Small models are scored and stored far sooner together.

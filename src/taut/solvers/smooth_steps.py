@@ -118,15 +118,15 @@ class ConjugateGradientStep:
         self._coarse: CoarseRows | None = None
         self._diagonal: Floats | None = None
         self._measured_at: Any = np.inf
-        self._blocks = ClassBlocks()
+        self._blocks, self._has_hessian = ClassBlocks(), False
         self.products_left = np.inf
 
     def covers(self, subgradient: Floats) -> bool:
-        return False
+        return self._has_hessian
 
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
         objective = self._objective
-        self._hessian = objective.hessian(at)
+        self._hessian, self._has_hessian = objective.hessian(at), True
         self._times = self._hessian.times
         # A diagonal is only a guide, so one that takes a pass is kept while eta stays near.
         is_dear = isinstance(self._hessian, DataHessian) and self._hessian.has_dear_diagonal
@@ -137,7 +137,7 @@ class ConjugateGradientStep:
         if not precise:
             self._times = self._rough_product(objective, self._hessian.per_row)
         if len(at.w) > 1 and not objective.quadratic:
-            self._blocks.refresh(objective, self._hessian, penalty)
+            self._blocks.refresh(objective, self._hessian, at.w, penalty)
 
     def _rough_product(
         self, objective: RowObjective, per_row: RowHessian
@@ -145,13 +145,16 @@ class ConjugateGradientStep:
         matrix = objective.data.matrix
         is_whole = not (matrix.is_sparse or objective.data.is_sharded or objective.is_partial)
         fits = _WORTH_ROUNDING <= matrix.stored <= allowance(matrix) / 2
-        if not (is_whole and fits and len(objective.start) == 1):
-            return DataHessian(objective.in_single, per_row).times
-        from taut.objectives.coarse import CoarseRows
+        if is_whole and fits and (len(objective.start) == 1 or objective.loss.exclusive):
+            from taut.objectives.coarse import CoarseRows
+            from taut.objectives.coarse_classes import softmax_hessian
 
-        self._coarse = self._coarse or CoarseRows(objective)
-        self._coarse.weigh(per_row.diagonal[0])
-        return self._coarse.times
+            self._coarse = self._coarse or CoarseRows(objective)
+            if per_row.coupling is None:
+                return self._coarse.hessian(per_row.diagonal[0])
+            if times := softmax_hessian(self._coarse, per_row, objective.row_sizes):
+                return times
+        return DataHessian(objective.in_single, per_row).times
 
     def step(self, w: Floats, gradient: Floats, penalty: ElasticNet, reduction: float) -> Floats:
         scales = self._blocks.solve

@@ -1,11 +1,15 @@
-"""The model with an intercept alone."""
+"""The best intercepts: alone, or beside coefficients that stay as they are."""
 
 import numpy as np
+from scipy.linalg import lapack
 
 from taut.arrays import Floats
-from taut.losses import Loss
+from taut.losses import Loss, RowHessian
 from taut.objectives.data import Data
 from taut.shards.values import summed
+
+# Over such a change in eta, a likelihood's curvature changes by about as small a share.
+_TRUSTED = 0.1
 
 
 def null_model(loss: Loss, data: Data, has_intercept: bool) -> tuple[Floats, float]:
@@ -53,6 +57,43 @@ def _value_and_slope(
 def _hessian(
     loss: Loss, y: Floats, weights: Floats, offset: Floats | None, intercepts: Floats
 ) -> tuple[Floats]:
-    diagonal, coupling = loss.hessian(y, _eta(y, offset, intercepts))
-    hessian = np.diag(diagonal @ weights)
-    return (hessian if coupling is None else hessian - (diagonal * weights) @ coupling.T,)
+    return (curvature(loss.hessian(y, _eta(y, offset, intercepts)), weights),)
+
+
+def curvature(per_row: RowHessian, weights: Floats) -> Floats:
+    """The intercepts' Hessian, over any leading axes.
+
+    Softmax has no slope along moving them all alike, so curving that way too changes no step.
+    """
+    diagonal, coupling = per_row
+    identity = np.eye(diagonal.shape[-2])
+    if coupling is None:
+        return np.asarray((diagonal @ weights)[..., None] * identity)
+    # A class's own curvature is summed from the others', which keep their digits.
+    mixed = (diagonal * weights) @ coupling.mT * (1 - identity)
+    own = mixed.sum(axis=-1, keepdims=True)
+    return np.asarray(own * identity - mixed + own.mean(axis=-2, keepdims=True) / len(identity))
+
+
+def settle(loss: Loss, data: Data, raw: Floats, eta: Floats, unit: float) -> Floats:
+    """Newton's step for the intercepts alone, if it is short enough to trust; or else zeros.
+
+    `eta`, whose `unit` is given, is set to the predictions after it. For rows in memory.
+    """
+
+    def sums(rows: slice) -> tuple[Floats, Floats]:
+        y, weights = data.targets[:, rows], data.weights[rows]
+        eta[:, rows] = own = data.eta(raw, rows)
+        per_row = loss.hessian(y, own)
+        hessian, shares = curvature(per_row, weights), per_row.coupling
+        if shares is None:
+            return loss.terms(y, own).gradient @ weights, hessian
+        wrong = np.where(y, 0, shares)
+        return wrong @ weights - y @ (weights * wrong.sum(axis=0)), hessian
+
+    slope, hessian = data.total(sums, len(raw), share=0.5)
+    *_, step, failed = lapack.dposv(hessian, -slope)
+    if failed or not np.abs(step).max() < _TRUSTED * unit:
+        return np.zeros(len(raw))
+    eta += step[:, None]
+    return np.asarray(step)
