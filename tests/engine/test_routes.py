@@ -299,11 +299,11 @@ class TestWithoutGramMatrices:
         Reference(kind, X, y, weights=weights, **shared).check_path(path, [0, 3])
 
     @pytest.mark.parametrize(("standardize", "fit_intercept"), [(1, 1), (0, 1), (0, 0)])
-    @pytest.mark.parametrize("kind", ["squared", "logistic"])
+    @pytest.mark.parametrize("kind", ["squared", "logistic", "softmax"])
     def test_dual_ascent(self, kind, standardize, fit_intercept):
         X, y = draw(kind, 250, 700, density=0.03)
         options = {"standardize": bool(standardize), "fit_intercept": bool(fit_intercept)}
-        name, many = "dual coordinate ascent", kind == "logistic"
+        name, many = "dual coordinate ascent", kind != "squared"
         check_route(kind, sparse.csr_array(X), y, "ridge", name, many=many, **options)
 
     @pytest.mark.parametrize("kind", ["squared", "logistic"])

@@ -8,7 +8,7 @@ from scipy import sparse
 import taut
 from taut.matrices import as_matrix
 from taut.objectives.rows import RowObjective
-from taut.solvers import choice
+from taut.solvers import choice, newton
 from taut.solvers.base import Limits
 from taut.solvers.certificate import certify, sharpened
 from taut.solvers.smooth_path import NewtonPath
@@ -133,3 +133,33 @@ def test_a_vanishing_alpha_overflows_no_gap():
     X = np.random.default_rng(0).normal(size=(200, 5))
     model = taut.Regressor(loss="huber", alpha=1e-300).fit(X, 2e5 * np.exp(X[:, 0]))
     assert model.result_.converged
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge", "poisson", "huber"])
+def test_a_settled_evaluation_is_that_of_its_own_model(monkeypatch, loss):
+    random = np.random.default_rng(0)
+    X, weights = random.lognormal(size=(600, 4)), random.uniform(0, 2, 600).round(1)
+    y = np.digitize(np.log(X[:, 0]) + random.normal(size=600), [-1, 0, 1])
+    kind = taut.Classifier if loss in ("logistic", "squared_hinge") else taut.Regressor
+    job, objective = posed(monkeypatch, kind(loss=loss, alpha=0.01), X, y, weights)
+    ridge = job.penalty(objective)
+    (best,) = NewtonPath(objective, ridge, 1e8).solve(np.array([0.01]), Limits(0.0, 100))
+    near = best.w[0] + 1e-3 * random.normal(size=best.w[0].shape)
+    settled = objective.settled(near)
+    for found, wanted in zip(settled[:5], objective.evaluate(settled.w), strict=False):
+        assert_allclose(found, wanted, rtol=1e-10, atol=1e-14)
+    assert np.array_equal(settled.w[:, 1:], near[:, 1:])
+    before, after = (np.abs(at.gradient[:, 0]).max() for at in (objective.evaluate(near), settled))
+    assert after < before / 100
+
+
+@pytest.mark.parametrize(("loss", "columns"), [("logistic", 200), ("poisson", 1500)])
+def test_a_ridge_path_takes_under_two_evaluations_an_alpha(monkeypatch, loss, columns):
+    random = np.random.default_rng(0)
+    X = sparse.random_array((3000, columns), density=10 / columns, format="csr", rng=random)
+    y = (X @ random.normal(size=(columns, 4)) + random.gumbel(size=(3000, 4))).argmax(axis=1)
+    seen, visit = [], newton.certify
+    monkeypatch.setattr(newton, "certify", lambda *given: seen.append(1) or visit(*given))
+    path = taut.path(X, y, loss=loss, penalty="ridge", alphas=np.logspace(0, -4, 41))
+    assert path.gaps.max() <= 1e-6
+    assert 41 <= len(seen) < 2 * 41

@@ -41,6 +41,8 @@ class Loss(ABC):
     has_units = False
     # Whether rows can slope without curving, so that Newton's steps need `damped` curvatures.
     has_straights = False
+    # Whether a row's curvature jumps, so that a Hessian says little of a nearby model's.
+    has_jumps = False
     # Whether `row_curvature` is one number.
     is_bounded = True
     # Whether `null_intercept` is the best constant itself. If not, Newton's method goes on from it.

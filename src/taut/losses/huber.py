@@ -20,7 +20,7 @@ class Huber(Loss):
     # Rows past the threshold keep this share of the curvature that reweighted least squares would
     # give them, so that a Newton step always exists.
     damping: float = 1e-3
-    has_units = has_straights = True
+    has_units = has_straights = has_jumps = True
     error_name = "Huber loss"
 
     def null_intercept(self, y: Floats, weights: Floats) -> Floats:

@@ -14,7 +14,7 @@ _TRACE = 1e-8
 class SquaredHinge(Loss):
     """`max(1 - y * eta, 0)**2 / 2` for y of -1 and 1, and each class against the rest."""
 
-    has_exact_intercept = True
+    has_exact_intercept = has_jumps = True
     error_name = "squared hinge loss"
     unbounded = (
         "The classes are separable: a linear rule gets every row right, so without a penalty many "

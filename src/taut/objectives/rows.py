@@ -264,10 +264,9 @@ class DataHessian:
 
     def exact_diagonal(self) -> Floats:
         objective, totals = self._objective, self.own.sum(axis=1)
-        data, scaling = objective.data, objective.scaling
-        sums = np.array([data.moments_under(own)[:2] for own in self.own])
+        scaling, by_output = objective.scaling, summed(sums.moments, objective.data.parts, self.own)
         first, second = (
-            objective.joined([totals[:, None], sums[:, i]], totals.shape) for i in (0, 1)
+            objective.joined([totals[:, None], each], totals.shape) for each in by_output
         )
         centred = second - scaling.shift * (2 * first - np.outer(totals, scaling.shift))
         return np.asarray(np.maximum(centred, 1e-12 * second) * scaling.scale**2)

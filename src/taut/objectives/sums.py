@@ -121,6 +121,20 @@ def hessian_product(
     return data.total(sums, raw[..., 0].size)
 
 
+def moments(data: Data, weights: Floats) -> list[Any]:
+    """The columns' sums and sums of squares, under each output's `weights`."""
+    if len(weights) == 1:
+        return list(data.moments_under(weights[0])[:2, None])
+    matrix = data.matrix
+    return data.total(
+        lambda rows: (
+            matrix.rmatmul(weights[:, rows], rows),
+            matrix.squares(weights[:, rows], rows),
+        ),
+        len(weights),
+    )
+
+
 def gram(
     data: Data, weights: Floats, places: Selection, count: int, skipped: int, dtype: Any
 ) -> list[Any]:

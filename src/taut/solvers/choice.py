@@ -327,6 +327,6 @@ class Job:
             self.matrix.is_sparse
             and not self.data.is_sharded
             and columns >= rows
-            and len(objective.start) == 1
+            and (len(objective.start) == 1 or self.loss.exclusive)
             and absorbs_shifts
         )

@@ -83,11 +83,15 @@ def _from_samples(
         return np.asarray(block / (total or 1.0))
 
     shared = per_curvature(0, curvatures[0].sum()) if are_alike else None
+    exact = np.outer(hessian.own.sum(axis=1), spread**2) if are_alike else hessian.exact_diagonal()
 
     def factor(k: int) -> None:
         total = curvatures[k].sum()
         block = total * (per_curvature(k, total) if shared is None else shared)
         lift = 1e-4 * block.diagonal() + 1e-4 * total * spread**2 + (spread == 0)
+        if k < len(exact):
+            # The sample may have missed the few rows of a rare column.
+            lift += (exact[k] - block.diagonal()) * (exact[k] > 2 * block.diagonal())
         block.flat[:: len(block) + 1] += sizes[k] * penalty.l2[0] + lift
         scales[k] = block.diagonal() ** -0.5
         block *= scales[k] * scales[k, :, None]

@@ -4,12 +4,15 @@ A sweep costs one Hessian product, and gains as much as about ten steps of conju
 because a few large eigenvalues do not slow it.
 """
 
+from itertools import takewhile
+
 import numpy as np
 
 from taut import parallel
-from taut.arrays import Floats
+from taut.arrays import Floats, Integers
 from taut.losses.loops import slope_of
 from taut.matrices import vectors
+from taut.matrices.lanes import LANES
 from taut.matrices.sparse import Sparse
 from taut.matrices.sweeps import dual_sweep
 from taut.objectives.rows import RowObjective
@@ -19,6 +22,8 @@ _MOST_SWEEPS = 40
 # `unsettled` is twice the certificate's gap as it was a sweep ago, and so may be this far above the
 # goal, which is a hundredth of the gap allowed.
 _LEEWAY = 300
+# From an alpha this near, Newton's method extrapolates a smooth loss in fewer passes.
+_CLOSE = 0.7
 _ROWS_PER_CALL = 1 << 18
 
 
@@ -31,7 +36,6 @@ class DualAscent:
         assert isinstance(objective.data.matrix, Sparse)
         rows = objective.data.matrix.by_row
         self._objective, self._rows, self._limits = objective, rows, limits
-        self._slope = slope_of(objective.loss)
         data, scale = objective.data, objective.scaling.scale
         squares = scale[1:] ** 2
         # Columns that are constant get a share too, which the intercept takes back.
@@ -39,17 +43,28 @@ class DualAscent:
         lengths = vectors.square_dots(
             rows, (squares if len(self._scales) else np.ones_like(squares))[None]
         )[0]
-        offset = np.zeros_like(lengths) if data.offset is None else data.offset[0]
-        self._terms = np.column_stack([data.targets[0], data.weights, lengths, offset])
-        self._parameter = float(objective.loss.parameters(1)[0])
+        outputs, width = objective.start.shape
+        offset = np.zeros(data.targets.shape) if data.offset is None else data.offset
+        target = data.targets[0] if outputs == 1 else data.targets.argmax(axis=0)
+        self._terms: Floats = np.column_stack(
+            [target, data.weights, lengths, np.ascontiguousarray(offset.T)]
+        )
         self._intercept_scale = float(scale[0] * 0.1 * (lengths @ data.weights))
-        self._duals, self._raw = np.zeros(len(lengths)), objective.start[0].copy()
+        self._duals = np.zeros((len(lengths), outputs))
+        # Columns by outputs, with room for whole registers of classes.
+        padded = outputs + -outputs % LANES if outputs > 1 else 1
+        self._room = vectors.aligned(1, width * padded, np.float64)[0, : width * padded]
+        self._room[:] = 0
+        self._raw = self._room.reshape(width, padded)[:, :outputs]
+        self._raw[0] = objective.start[:, 0]
         self._alpha = np.inf
         self._random = np.random.default_rng(0)
 
     def propose(self, alphas: Floats) -> Floats:
         self.has_settled = True
-        return np.array([self._ascend(alpha) for alpha in alphas])
+        nearest = 1.0 if self._objective.loss.has_jumps else _CLOSE
+        far = takewhile(lambda alpha: alpha < nearest * self._alpha, alphas)
+        return np.array([self._ascend(alpha) for alpha in far])
 
     def _ascend(self, alpha: float) -> Floats:
         objective, data, scaling = self._objective, self._objective.data, self._objective.scaling
@@ -64,27 +79,30 @@ class DualAscent:
             order, sums = self._random.permutation(data.weighted_rows), np.zeros(2)
             for start in range(0, len(order), _ROWS_PER_CALL):
                 parallel.stop_if_cancelled()
-                sums += dual_sweep(
-                    self._rows,
-                    order[start : start + _ROWS_PER_CALL],
-                    self._slope,
-                    self._parameter,
-                    self._terms,
-                    self._scales,
-                    self._duals,
-                    self._raw,
-                    self._intercept_scale,
-                    least,
-                )
+                sums += self._sweep(order[start : start + _ROWS_PER_CALL], least)
             data.tally.passes.append(1.0)
             moved, unsettled = alpha * sums
             # At a small alpha the dual settles long before the primal's gradient can certify it.
             if moved <= goal and (self._limits.is_rough or unsettled <= _LEEWAY * goal):
                 break
             # Moving the intercept's centre to where it is moves it as far again.
-            self._raw[0] -= self._intercept_scale * (self._duals @ self._terms[:, 1])
+            self._raw[0] -= self._intercept_scale * (self._terms[:, 1] @ self._duals)
         else:
             self.has_settled = False
-        w = self._raw / np.where(scaling.scale > 0, scaling.scale, np.inf)
-        w[0] = scaling.scale[0] * (self._raw[0] + self._raw @ scaling.shift)
-        return np.asarray(w[None])
+        w = np.divide(self._raw.T, np.where(scaling.scale > 0, scaling.scale, np.inf), order="C")
+        w[:, 0] = scaling.scale[0] * (self._raw[0] + scaling.shift @ self._raw)
+        return np.asarray(w)
+
+    def _sweep(self, order: Integers, least: float) -> tuple[float, float]:
+        loss, common = self._objective.loss, (self._terms, self._scales)
+        rest = self._intercept_scale, least
+        if loss.exclusive:
+            from taut.matrices.class_sweep import class_sweep
+
+            raw = self._room.reshape(len(self._raw), -1)
+            scratch = np.zeros((4, raw.shape[1]))
+            return class_sweep(self._rows, order, *common, self._duals, raw, *rest, scratch)
+        slope = slope_of(loss), float(loss.parameters(1)[0])
+        return dual_sweep(
+            self._rows, order, *slope, *common, self._duals.ravel(), self._room, *rest
+        )

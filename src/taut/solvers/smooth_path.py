@@ -93,9 +93,13 @@ class NewtonPath:
             yield joined(models) if len(models) > 1 else models[0]
 
     def _each(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
+        # Under half of the gap that is allowed: the extrapolated gradient has an error too.
+        goal = 0.4 * limits.tol / 100 * self.objective.null_value
         for alpha in alphas:
             self._newton = self._newton or self._begun()
-            guess = self._trail.start_for(self._penalty.at(alpha), self._newton.stepper)
+            guess = self._trail.start_for(
+                self._penalty.at(alpha), self._newton.stepper, ridge_gap=goal
+            )
             if self._thin and not guess[:, 1:].any():
                 rough = Newton(self._thin, CholeskyStep(self._thin))
                 guess = rough.solve(self._penalty.at(alpha), guess, Limits(1.0, 10))[0].at.w

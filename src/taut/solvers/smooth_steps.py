@@ -118,15 +118,16 @@ class ConjugateGradientStep:
         self._coarse: CoarseRows | None = None
         self._diagonal: Floats | None = None
         self._measured_at: Any = np.inf
-        self._blocks, self._has_hessian = ClassBlocks(), False
+        self._blocks, self._is_reusable = ClassBlocks(), False
         self.products_left = np.inf
 
     def covers(self, subgradient: Floats) -> bool:
-        return self._has_hessian
+        return self._is_reusable
 
     def refresh(self, at: Evaluation, penalty: ElasticNet, precise: bool) -> None:
         objective = self._objective
-        self._hessian, self._has_hessian = objective.hessian(at), True
+        self._hessian = objective.hessian(at)
+        self._is_reusable = isinstance(objective, RowObjective) and not objective.loss.has_jumps
         self._times = self._hessian.times
         # A diagonal is only a guide, so one that takes a pass is kept while eta stays near.
         is_dear = isinstance(self._hessian, DataHessian) and self._hessian.has_dear_diagonal

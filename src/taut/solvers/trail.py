@@ -1,5 +1,7 @@
 """Guesses at a path's next model."""
 
+import math
+
 import numpy as np
 
 from taut.arrays import Floats
@@ -63,10 +65,13 @@ class Trail:
         models, gradients = ([each[a] for a in above] for each in (self._models, self._gradients))
         return np.array(above), np.array(models), np.array(gradients)
 
-    def start_for(self, penalty: ElasticNet, stepper: Stepper, reduction: float = 0.01) -> Floats:
+    def start_for(
+        self, penalty: ElasticNet, stepper: Stepper, reduction: float = 0.01, ridge_gap: float = 0.0
+    ) -> Floats:
         """A step from a model and a gradient that are both extrapolated, which spares a pass.
 
         The loss's gradient is smooth in the model, so the two agree even where the path has a kink.
+        The step need go no further than to this `ridge_gap`.
         """
         alpha = float(penalty.alpha)
         nearest = self._above(alpha)[0]
@@ -77,8 +82,12 @@ class Trail:
         if mix[0] == 1 and nearest != alpha:
             return self.guess_for(penalty)
         w, gradient = (np.einsum("m,mkp->kp", mix[::-1], each) for each in (models, gradients))
-        if not stepper.covers(penalty.least_subgradient(w, gradient)):
+        if not stepper.covers(subgradient := penalty.least_subgradient(w, gradient)):
             return self.guess_for(penalty)
+        if ridge_gap and not penalty.l1_ratio:
+            reduction = max(
+                reduction, math.sqrt(ridge_gap / (penalty.conjugate(subgradient) + 1e-300))
+            )
         return stepper.step(w, gradient, penalty, reduction)
 
     def guess_for(self, penalty: ElasticNet) -> Floats:
