@@ -73,7 +73,7 @@ class Records:
         if b'"' in self.content:
             # In strict CSV, a byte is quoted if an odd number of quotes precede it.
             separates &= ~np.logical_xor.accumulate(self._bytes == ord('"'))
-        return np.diff(np.searchsorted(np.flatnonzero(separates), self.edges)) + 1
+        return np.diff(_counts_before(separates, self.edges)) + 1
 
     def grid(self, name: str, least_width: int = 1) -> Grid:
         widths, separator = self.widths(), self.separator
@@ -121,6 +121,14 @@ class Dialect:
         spans = texts.str.count_matches("\n", literal=True).to_numpy().astype(np.intp) + 1
         content, edges = (texts.str.join("\n")[0] + "\n").encode(), np.append(0, sizes.cumsum())
         return Records(content, edges, first_line + spans.cumsum() - spans, separator)
+
+
+def _counts_before(marks: Booleans, places: Integers) -> Integers:
+    """Of the marks. Counting 64 at a time is far quicker than listing them."""
+    packed = np.packbits(marks, bitorder="little")
+    words = np.append(packed, np.zeros(8 - len(packed) % 8, np.uint8)).view("<u8")
+    word, through = places >> 6, np.bitwise_count(words).cumsum(dtype=np.intp)
+    return through[word] - np.bitwise_count(words[word] >> (places & 63).astype(np.uint64))
 
 
 def dialect_of(text: str, options: Options) -> Dialect:

@@ -69,21 +69,16 @@ class NewtonPath:
     def _settled(self) -> Callable[[Floats], Evaluation] | None:
         """A ridge's gap is of second order in all but the intercepts, which cost it a step or two.
 
-        Where a step is little more than a pass, one output does better with `sharpened`.
+        Where a step is little more than a pass, one smooth output does better with `sharpened`.
         """
         objective, outputs = self.objective, len(self.objective.start)
-        if (
-            not isinstance(objective, RowObjective)
-            or objective.data.is_sharded
-            or objective.quadratic
-        ):
-            return None
-        matrix = objective.data.matrix
-        repays = (outputs > 1 or not self.factored) and outputs * matrix.shape[
-            0
-        ] < 20 * matrix.product_cost
         is_held_back = self._penalty.l1_ratio < 1 and objective.scaling.scale[0]
-        return objective.settled if repays and is_held_back else None
+        if objective.quadratic or not (is_held_back and isinstance(objective, RowObjective)):
+            return None
+        data, repays = objective.data, outputs > 1 or objective.has_straights or not self.factored
+        # Their Hessian takes a product for each pair of outputs.
+        is_cheap = outputs * data.matrix.shape[0] < 20 * data.matrix.product_cost
+        return objective.settled if repays and is_cheap and not data.is_sharded else None
 
     def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
         # Small models are scored and stored far sooner together.
