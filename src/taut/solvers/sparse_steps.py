@@ -52,7 +52,7 @@ class GramStep:
             self._row_weights = hessian.per_row.diagonal[0]
             block = self._fill(known=0)
         else:
-            block = hessian.block(coordinates)
+            block = lifted(hessian.block(coordinates, self._dtype), self._dtype)
         self.active = ActiveSet(block, at.w[self._covered], self._pick(objective.scaling.spread))
 
     def widen(self, objective: RowObjective) -> None:
