@@ -13,6 +13,7 @@ from taut.settings import Settings
 from taut.solvers import class_blocks
 from taut.solvers.base import Limits
 from taut.solvers.dual_ascent import DualAscent
+from taut.solvers.leading import Leading
 
 
 def posed(X, y, weights=None, offset=None, **options):
@@ -86,3 +87,25 @@ def test_rare_columns_do_not_spoil_the_blocks(monkeypatch):
     assert sampled.solver == "Newton, conjugate gradients"
     assert sampled.objective == pytest.approx(whole.objective, rel=2e-6)
     assert sampled.passes < 2 * whole.passes
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"standardize": False}, {"fit_intercept": False}, {"loss": "squared_hinge"}],
+    ids=str,
+)
+def test_leading_directions_spare_most_passes(monkeypatch, options):
+    random = np.random.default_rng(0)
+    factors = random.normal(size=(900, 40)) / np.arange(1, 41)
+    X = factors @ random.normal(size=(40, 700)) + 0.03 * random.normal(size=(900, 700))
+    X *= np.logspace(-1, 0, 700)
+    y = (4 * factors[:, :12] + random.gumbel(size=(900, 12))).argmax(axis=1)
+    weights = np.arange(900) % 5
+    X[0], X[:, 3] = 1e60, 2.0
+    model = taut.Classifier(alpha=1e-2, **options)
+    monkeypatch.setattr(class_blocks, "_MOST_COLUMNS", 0)
+    quick = model.fit(X, y, weights).result_
+    monkeypatch.setattr(Leading, "suits", lambda _: False)
+    plain = model.fit(X, y, weights).result_
+    assert quick.objective == pytest.approx(plain.objective, rel=1e-5)
+    assert 2 * quick.passes < plain.passes

@@ -128,7 +128,8 @@ def _counts_before(marks: Booleans, places: Integers) -> Integers:
     packed = np.packbits(marks, bitorder="little")
     words = np.append(packed, np.zeros(8 - len(packed) % 8, np.uint8)).view("<u8")
     word, through = places >> 6, np.bitwise_count(words).cumsum(dtype=np.intp)
-    return through[word] - np.bitwise_count(words[word] >> (places & 63).astype(np.uint64))
+    later = np.bitwise_count(words[word] >> (places & 63).astype(np.uint64))
+    return np.asarray(through[word] - later)
 
 
 def dialect_of(text: str, options: Options) -> Dialect:

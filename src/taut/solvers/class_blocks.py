@@ -1,10 +1,9 @@
-"""A preconditioner for many classes, on a few hundred columns or on a large category's levels.
+"""A preconditioner for many classes, on correlated columns or on a large category's levels.
 
 The whole Hessian is too large to factorise, but each class's own block is not, and that holds the
 columns' correlations.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +18,7 @@ from taut.objectives.rows import STEP_OVERHEAD, DataHessian, RowObjective
 from taut.objectives.sums import Chosen
 from taut.penalties import ElasticNet
 from taut.shards.values import per_row, summed
+from taut.solvers.leading import COUNT, Leading, Solve
 
 _MOST_COLUMNS = 2500
 _ROWS_PER_COLUMN = 6
@@ -27,29 +27,62 @@ _PRODUCTS_PER_ARROW = 3
 # A family gets a block if it curves by less than this share of what its members do.
 _APART, _MOST_IN_FAMILIES = 0.3, 300
 
-type Solve = Callable[[Floats], Floats]
+# A step takes about so many products with whole blocks, and leading ones are kept for so many.
+_FEW_PRODUCTS, _LEADING_LIFE = 5, 12
 
 
 class ClassBlocks:
-    """`age` counts the products since they were made. New ones are bought as those add up."""
+    """`age` counts the products since they were made. New ones are bought as those add up.
+
+    On many dense columns they cover only the `Leading` directions, until the products that this
+    wastes would have paid for whole ones.
+    """
 
     def __init__(self) -> None:
         self.solve: Solve | None = None
-        self.age = np.inf
+        self.age = 0
+        self._leading: Leading | None = None
+        self._along: Solve | None = None
+        self._are_whole, self._waste, self._counted = False, 0.0, 0
 
     def refresh(
         self, objective: RowObjective, hessian: DataHessian, w: Floats, penalty: ElasticNet
     ) -> None:
-        outputs, width = objective.start.shape
-        cost = outputs * (0.04 * width**3 + STEP_OVERHEAD) / objective.evaluation_cost
-        if objective.data.matrix.is_mostly_levels:
-            if self.age >= 4 * _PRODUCTS_PER_ARROW:
+        (outputs, width), data = objective.start.shape, objective.data
+        if data.matrix.is_mostly_levels:
+            if not self.solve or self.age >= 4 * _PRODUCTS_PER_ARROW:
                 self.solve, self.age = _by_levels(objective, hessian, penalty), 0
-        elif width <= min(_MOST_COLUMNS, objective.data.count) and 4 * cost <= min(400, self.age):
-            is_null = (
-                objective.loss.exclusive and objective.data.offset is None and not w[:, 1:].any()
+            return
+        is_null = objective.loss.exclusive and data.offset is None and not w[:, 1:].any()
+        price = 4 * outputs * (0.04 * width**3 + STEP_OVERHEAD) / objective.evaluation_cost
+        may_be_whole = width <= min(_MOST_COLUMNS, data.count) and price <= 400
+        if not self._are_whole and Leading.suits(objective):
+            self._waste += max(self.age - self._counted - _FEW_PRODUCTS, 0)
+            if not (may_be_whole and self._leading and self._waste >= price):
+                self._refresh_leading(objective, hessian, penalty, is_null)
+                self._counted = self.age
+                return
+        if may_be_whole and (not self._are_whole or price <= self.age):
+            self.solve = _from_samples(objective, hessian, penalty, is_null)
+            self.age, self._are_whole, self._leading = 0, True, None
+
+    def _refresh_leading(
+        self, objective: RowObjective, hessian: DataHessian, penalty: ElasticNet, is_null: bool
+    ) -> None:
+        curvatures = hessian.own.sum(axis=1)
+        if self._leading is None:
+            # Columns that are hardly correlated need fewer products than this would cost.
+            if self.age < 0.5 * COUNT / len(curvatures):
+                return
+            self._leading, self._waste = Leading(objective, penalty, curvatures), 0.0
+        leading = self._leading
+        if self._along is None or self.age >= _LEADING_LIFE:
+            few = DataHessian(leading.objective, hessian.per_row)
+            self._along = _from_samples(
+                leading.objective, few, leading.penalty.at(penalty.alpha), is_null
             )
-            self.solve, self.age = _from_samples(objective, hessian, penalty, is_null), 0
+            self.age = 0
+        self.solve = leading.widened(self._along, curvatures, penalty)
 
 
 def _by_levels(objective: RowObjective, hessian: DataHessian, penalty: ElasticNet) -> Solve:

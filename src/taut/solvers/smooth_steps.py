@@ -233,7 +233,8 @@ def conjugate_gradients(
         parallel.stop_if_cancelled()
         image = times(direction)
         curvature = np.vdot(direction, image)
-        if curvature <= 0:
+        # A row without weight can overflow single precision, and so give a NaN.
+        if not curvature > 0:
             break
         length = float(size / curvature)
         x += length * direction
