@@ -116,5 +116,7 @@ ROWS = {row.number: row for row in (
         (*ADELIE_FIRST, peers.GLUM, peers.GLM_CD), TIGHT_ADELIE, target=2),
     Row(28, "group-lasso path, wide", Task("wide", "squared", "group", None, 1e-2), PATH,
         (peers.ADELIE_2, peers.ADELIE), TIGHT_ADELIE, target=2),
+    Row(29, "softmax ridge, topics", Task("topics", "softmax", "ridge", first_alpha=1e-5), SINGLE,
+        peers.L2_SOFTMAX, tight(SINGLE, 1e-7), target=2),
 )}
 # fmt: on

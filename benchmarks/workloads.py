@@ -83,6 +83,22 @@ def scattered(rows: int, columns: int, entries: int, true_weights: int) -> Data:
     return X, signal + random.standard_normal(rows) * np.sqrt(signal.var() / SIGNAL_TO_NOISE)
 
 
+def topics(rows: int = 10_000, words: int = 100_000, count: int = 20, length: int = 120) -> Data:
+    """Tf-idf of Zipf words, whose frequencies each class tilts. A tenth of labels are shuffled."""
+    random = np.random.default_rng(0)
+    chances = np.exp(0.3 * random.standard_normal((count, words))) / np.arange(3, words + 3)
+    y = np.arange(rows) % count
+    drawn = [random.choice(words, (rows // count, length), p=own / own.sum()) for own in chances]
+    places = (
+        np.repeat(np.arange(rows, dtype=np.int32), length),
+        np.stack(drawn, 1).astype(np.int32).ravel(),
+    )
+    X = sparse.csr_array((np.ones(rows * length), places), shape=(rows, words))
+    X.data = np.log1p(X.data) * np.log(rows / np.bincount(X.indices)[X.indices] + 1)
+    X.data /= np.repeat(np.sqrt((X * X).sum(axis=1)), np.diff(X.indptr))
+    return X, np.where(random.random(rows) < 0.1, random.permutation(y), y).astype(np.float64)
+
+
 def drawn_shapes(count: int = 4, seed: int = 9) -> Iterator[Callable[[], Data]]:
     """Log-uniform sizes of up to five million cells, with columns in whole groups of five."""
     random = np.random.default_rng(seed)
@@ -159,6 +175,7 @@ BUILDERS: dict[str, Callable[[], Data]] = {
     "classes": partial(classes, 2_000, 2_000, rho=0.5, count=5),
     "quadratic": quadratic,
     "fashion": fashion,
+    "topics": topics,
     "shirts": shirts,
     "text": text,
     "clicks": clicks,

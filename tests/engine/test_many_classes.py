@@ -13,6 +13,7 @@ from taut.settings import Settings
 from taut.solvers import class_blocks
 from taut.solvers.base import Limits
 from taut.solvers.dual_ascent import DualAscent
+from taut.solvers.families import families_of
 from taut.solvers.leading import Leading
 
 
@@ -70,10 +71,10 @@ def test_classes_that_are_confused_only_with_each_other_are_a_family():
     objective = posed(X, y, standardize=False)
     w = np.zeros((7, 11))
     w[:, 1:5] = 6 * np.eye(4)[family_of]
-    found = class_blocks._families(objective, objective.hessian(objective.evaluate(w)))
+    found = families_of(objective, objective.hessian(objective.evaluate(w)))
     # The largest needs no block: raising it is the same as lowering all the others.
     assert [np.flatnonzero(one).tolist() for one in found] == [[1, 4]]
-    assert not len(class_blocks._families(objective, objective.hessian(objective.at_start)))
+    assert not len(families_of(objective, objective.hessian(objective.at_start)))
 
 
 def test_rare_columns_do_not_spoil_the_blocks(monkeypatch):
@@ -107,5 +108,17 @@ def test_leading_directions_spare_most_passes(monkeypatch, options):
     quick = model.fit(X, y, weights).result_
     monkeypatch.setattr(Leading, "suits", lambda _: False)
     plain = model.fit(X, y, weights).result_
+    assert quick.objective == pytest.approx(plain.objective, rel=1e-5)
+    assert 2 * quick.passes < plain.passes
+
+
+def test_leading_directions_serve_two_classes_too(monkeypatch):
+    random = np.random.default_rng(0)
+    factors = random.normal(size=(2500, 100)) / np.arange(1, 101)
+    X = factors @ random.normal(size=(100, 2200)) + 0.003 * random.normal(size=(2500, 2200))
+    y = 4 * factors.sum(axis=1) > random.logistic(size=2500)
+    quick = taut.Classifier(alpha=1e-5).fit(X, y).result_
+    monkeypatch.setattr(Leading, "suits", lambda _: False)
+    plain = taut.Classifier(alpha=1e-5).fit(X, y).result_
     assert quick.objective == pytest.approx(plain.objective, rel=1e-5)
     assert 2 * quick.passes < plain.passes

@@ -1,4 +1,4 @@
-"""A preconditioner for many classes, on correlated columns or on a large category's levels.
+"""A preconditioner for each output, on correlated columns or on a large category's levels.
 
 The whole Hessian is too large to factorise, but each class's own block is not, and that holds the
 columns' correlations.
@@ -18,15 +18,13 @@ from taut.objectives.rows import STEP_OVERHEAD, DataHessian, RowObjective
 from taut.objectives.sums import Chosen
 from taut.penalties import ElasticNet
 from taut.shards.values import per_row, summed
+from taut.solvers.families import families_of, family_curvature
 from taut.solvers.leading import COUNT, Leading, Solve
 
 _MOST_COLUMNS = 2500
 _ROWS_PER_COLUMN = 6
 # What eliminating the levels costs, beside a product with the Hessian.
 _PRODUCTS_PER_ARROW = 3
-# A family gets a block if it curves by less than this share of what its members do.
-_APART, _MOST_IN_FAMILIES = 0.3, 300
-
 # A step takes about so many products with whole blocks, and leading ones are kept for so many.
 _FEW_PRODUCTS, _LEADING_LIFE = 5, 12
 
@@ -49,13 +47,14 @@ class ClassBlocks:
         self, objective: RowObjective, hessian: DataHessian, w: Floats, penalty: ElasticNet
     ) -> None:
         (outputs, width), data = objective.start.shape, objective.data
-        if data.matrix.is_mostly_levels:
+        if outputs > 1 and data.matrix.is_mostly_levels:
             if not self.solve or self.age >= 4 * _PRODUCTS_PER_ARROW:
                 self.solve, self.age = _by_levels(objective, hessian, penalty), 0
             return
         is_null = objective.loss.exclusive and data.offset is None and not w[:, 1:].any()
         price = 4 * outputs * (0.04 * width**3 + STEP_OVERHEAD) / objective.evaluation_cost
-        may_be_whole = width <= min(_MOST_COLUMNS, data.count) and price <= 400
+        # One output's whole block is the Hessian, which `CholeskyStep` has.
+        may_be_whole = outputs > 1 and width <= min(_MOST_COLUMNS, data.count) and price <= 400
         if not self._are_whole and Leading.suits(objective):
             self._waste += max(self.age - self._counted - _FEW_PRODUCTS, 0)
             if not (may_be_whole and self._leading and self._waste >= price):
@@ -71,8 +70,8 @@ class ClassBlocks:
     ) -> None:
         curvatures = hessian.own.sum(axis=1)
         if self._leading is None:
-            # Columns that are hardly correlated need fewer products than this would cost.
-            if self.age < 0.5 * COUNT / len(curvatures):
+            # They cost about so many products, and a few more steps like the last are to come.
+            if self.age + 3 * (self.age - self._counted) < 1.5 * COUNT / (2 * len(curvatures) - 1):
                 return
             self._leading, self._waste = Leading(objective, penalty, curvatures), 0.0
         leading = self._leading
@@ -103,8 +102,8 @@ def _from_samples(
     """
     spread, data = objective.scaling.spread, objective.data
     chosen, curvatures = objective.chosen(np.arange(len(spread))), list(hessian.own)
-    families, sizes_of_rows = _families(objective, hessian), objective.row_sizes
-    curvatures += [per_row(_family_curvature, *hessian.per_row, family) for family in families]
+    families, sizes_of_rows = families_of(objective, hessian), objective.row_sizes
+    curvatures += [per_row(family_curvature, *hessian.per_row, family) for family in families]
     sizes = np.append(np.ones(len(objective.start)), families.sum(axis=1) / 2)
     roots = np.empty((len(sizes), len(spread), len(spread)), np.float32)
     scales = np.empty(roots.shape[:2])
@@ -150,43 +149,6 @@ def _from_samples(
 def _in_single(values: Floats) -> NDArray[np.float32]:
     """Of size one at most. Products with denormal numbers are slow, and add nothing."""
     return np.multiply(values, np.abs(values) > 1e-12, dtype=np.float32)
-
-
-def _families(objective: RowObjective, hessian: DataHessian) -> Floats:
-    """Indicators of sets of classes that are mistaken for each other, and seldom for the rest.
-
-    Raising such a set together curves far less than its members' own blocks say. The two sets that
-    are most often confused are joined, again and again.
-    """
-    outputs, width = objective.start.shape
-    if not objective.loss.exclusive or outputs > min(width, _MOST_IN_FAMILIES):
-        return np.empty((0, outputs))
-    (confusion,) = summed(_confusion, *hessian.per_row)
-    np.fill_diagonal(confusion, 0)
-    members, found = np.eye(outputs), []
-    # What the blocks so far make of each set's curvature.
-    assumed = confusion.sum(axis=1)
-    for _ in range(outputs - 2):
-        roots = np.sqrt(confusion.sum(axis=1)) + 1e-150
-        i, j = divmod(int((confusion / roots / roots[:, None]).argmax()), outputs)
-        if i == j:
-            break
-        for values in (members, assumed, confusion, confusion.T):
-            values[i] += values[j]
-            values[j] = 0
-        confusion[i, i] = 0
-        if (true := confusion[i].sum()) < _APART * min(assumed[i], assumed.sum() - assumed[i]):
-            assumed[i] = true
-            found.append(members[i].copy())
-    return np.reshape(found, (-1, outputs))
-
-
-def _confusion(diagonal: Floats, coupling: Floats) -> tuple[Floats]:
-    return (diagonal @ coupling.T,)
-
-
-def _family_curvature(diagonal: Floats, coupling: Floats, family: Floats) -> Floats:
-    return np.asarray((family @ diagonal) * ((1 - family) @ coupling))
 
 
 def between_classes(precondition: Solve, l2: Floats) -> Solve:

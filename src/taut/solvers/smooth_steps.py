@@ -137,7 +137,7 @@ class ConjugateGradientStep:
             return
         if not precise:
             self._times = self._rough_product(objective, self._hessian.per_row)
-        if len(at.w) > 1 and not objective.quadratic:
+        if not objective.quadratic:
             self._blocks.refresh(objective, self._hessian, at.w, penalty)
 
     def _rough_product(
