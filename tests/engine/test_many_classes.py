@@ -122,3 +122,26 @@ def test_leading_directions_serve_two_classes_too(monkeypatch):
     plain = taut.Classifier(alpha=1e-5).fit(X, y).result_
     assert quick.objective == pytest.approx(plain.objective, rel=1e-5)
     assert 2 * quick.passes < plain.passes
+
+
+@pytest.mark.parametrize("barrier", [100, 1e9])
+def test_offsets_may_rule_out_whole_families(barrier):
+    random = np.random.default_rng(0)
+    y = random.integers(0, 8, 1500)
+    X = random.normal(size=(1500, 100)) + random.normal(size=(8, 100))[y] / 5
+    offset = -barrier * ((y[:, None] < 4) != (np.arange(8) < 4))
+    model = taut.Classifier(alpha=1e-3, standardize=False).fit(X, y, offset=offset)
+    slopes = special.softmax(X @ model.coef_.T + model.intercept_ + offset, axis=1) - np.eye(8)[y]
+    gradient = slopes.T @ (X - X.mean(axis=0)) / 1500 + 1e-3 * model.coef_
+    assert np.square(gradient).sum() / 2e-3 < 2e-6
+
+
+def test_dual_ascent_gives_up_early_beside_columns_in_large_units():
+    random = np.random.default_rng(0)
+    words = sparse.random_array((3000, 4000), density=0.005, rng=random)
+    X = sparse.hstack([words, random.normal(50, 30, (3000, 5))], format="csr")
+    objective = posed(X, random.integers(0, 6, 3000))
+    ascent = DualAscent(objective, Limits(1e-4, 1000))
+    ascent.propose(np.array([1e-3]))
+    assert not ascent.has_settled
+    assert int(objective.data.tally) < 15

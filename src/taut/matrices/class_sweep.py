@@ -28,10 +28,10 @@ def class_sweep(
 ) -> tuple[float, float]:
     """As `dual_sweep`, but a row's target is its class's number, and each class has an offset.
 
-    The rows of `raw` and of the four `scratch` vectors are whole multiples of `LANES`.
+    The rows of `raw` and of the six `scratch` vectors, which start as zeros, are whole multiples of `LANES`.
     """
     total, unsettled, classes, width = 0.0, 0.0, duals.shape[1], raw.shape[1]
-    eta, change, last = scratch[0], scratch[1], len(rows.positions) - 1
+    eta, shares, change, last = scratch[0], scratch[1], scratch[2], len(rows.positions) - 1
     for visit in range(len(order)):
         i, ahead = order[visit], rows.starts[order[min(visit + 1, len(order) - 1)]]
         later = order[min(visit + 2, len(order) - 1)]
@@ -40,7 +40,7 @@ def class_sweep(
             prefetch(rows.positions, at)
         start, stop, pull = rows.starts[i], rows.stops[i], terms[i, 1]
         for k in range(width):
-            eta[k], change[k] = raw[0, k] + (terms[i, 3 + k] if k < classes else 0.0), 0.0
+            eta[k] = raw[0, k] + (terms[i, 3 + k] if k < classes else 0.0)
         for k in range(0, width, LANES):
             sums = lanes.zeros(raw, LINE)
             for at in range(start, stop):
@@ -51,8 +51,8 @@ def class_sweep(
 
         reach = pull * (terms[i, 2] + intercept_scale)
         for k in range(classes):
-            change[k] = duals[i, k] + (k == terms[i, 0])
-        miss = _solve_row(max(reach, 1e-100), classes, scratch)
+            shares[k] = duals[i, k] + (k == terms[i, 0])
+        miss = _solve_row(max(reach, 1e-100), classes, eta, shares, change, scratch[3:])
         gain = 0.0
         for k in range(classes):
             gain += pull * change[k] * change[k] * (1 + reach)
@@ -74,26 +74,28 @@ def class_sweep(
 
 
 @inlined
-def _solve_row(reach: float, classes: int, scratch: Floats) -> float:
-    """From `eta` and the old shares in `scratch`, leave the change in those shares in their place.
+def _solve_row(
+    reach: float, classes: int, eta: Floats, old: Floats, change: Floats, scratch: Floats
+) -> float:
+    """Set the `change` in a row's `old` shares.
 
     The new shares are the softmax of `eta - reach * change`. With `u = reach * share`, that says
     `log(u) + u = level` for each class, where one constant in the levels makes the shares sum to
     one. Returns the squared distance from the old shares to the softmax of `eta`.
     """
-    levels, old, logs, u = scratch[0], scratch[1], scratch[2], scratch[3]
+    levels, logs, u = scratch[0], scratch[1], scratch[2]
     top, total, miss, ceiling = -np.inf, 0.0, 0.0, log(reach)
     for k in range(classes):
-        top = max(top, levels[k])
+        top = max(top, eta[k])
     for k in range(len(u)):
-        u[k] = exp(min(levels[k] - top, 0.0))
+        u[k] = exp(min(eta[k] - top, 0.0))
     for k in range(classes):
         total += u[k]
     constant = ceiling - top - log(total)
     for k in range(classes):
         miss += (u[k] / total - old[k]) ** 2
     for k in range(len(u)):
-        levels[k] += constant + reach * old[k]
+        levels[k] = eta[k] + constant + reach * old[k]
         # From above, Newton's method does not overshoot.
         bound = min(reach * max(u[k] / total, old[k]), max(levels[k], 1.0))
         logs[k] = min(log(max(bound, 1e-300)), levels[k])
@@ -109,8 +111,9 @@ def _solve_row(reach: float, classes: int, scratch: Floats) -> float:
             step = (levels[k] - logs[k] - u[k]) / (1 + u[k])
             logs[k], largest = min(logs[k] + step, ceiling), max(largest, abs(step))
             u[k] *= 1 + step
+        # These shares already sum to one, and their error is of second order in the step.
         if not largest > 0.1:
             break
     for k in range(classes):
-        old[k] = u[k] / reach - old[k]
+        change[k] = u[k] / reach - old[k]
     return miss

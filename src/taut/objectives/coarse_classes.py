@@ -93,7 +93,10 @@ def _product(
     changes: Singles,
     out: Singles,
 ) -> None:
-    """Two classes at a time meet two registers of a row, while the next row arrives."""
+    """Two classes at a time meet two registers of a row, while the next row arrives.
+
+    `aligned` pads a 16-bit row to whole cache lines, which is a whole number of such pairs.
+    """
     width, step, apart = X.shape[1], lanes.count(V), V.shape[1]
     two = (0, step)
     for i in range(len(X)):

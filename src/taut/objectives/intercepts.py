@@ -57,10 +57,10 @@ def _value_and_slope(
 def _hessian(
     loss: Loss, y: Floats, weights: Floats, offset: Floats | None, intercepts: Floats
 ) -> tuple[Floats]:
-    return (curvature(loss.hessian(y, _eta(y, offset, intercepts)), weights),)
+    return (intercept_hessian(loss.hessian(y, _eta(y, offset, intercepts)), weights),)
 
 
-def curvature(per_row: RowHessian, weights: Floats) -> Floats:
+def intercept_hessian(per_row: RowHessian, weights: Floats) -> Floats:
     """The intercepts' Hessian, over any leading axes.
 
     Softmax has no slope along moving them all alike, so curving that way too changes no step.
@@ -85,7 +85,7 @@ def settle(loss: Loss, data: Data, raw: Floats, eta: Floats, unit: float) -> Flo
         y, weights = data.targets[:, rows], data.weights[rows]
         eta[:, rows] = own = data.eta(raw, rows)
         per_row = loss.hessian(y, own)
-        hessian, shares = curvature(per_row, weights), per_row.coupling
+        hessian, shares = intercept_hessian(per_row, weights), per_row.coupling
         if shares is None:
             return loss.terms(y, own).gradient @ weights, hessian
         wrong = np.where(y, 0, shares)

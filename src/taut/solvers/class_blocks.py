@@ -55,7 +55,9 @@ class ClassBlocks:
         price = 4 * outputs * (0.04 * width**3 + STEP_OVERHEAD) / objective.evaluation_cost
         # One output's whole block is the Hessian, which `CholeskyStep` has.
         may_be_whole = outputs > 1 and width <= min(_MOST_COLUMNS, data.count) and price <= 400
-        if not self._are_whole and Leading.suits(objective):
+        # Under Huber's loss few rows curve, and they need not follow the columns' directions.
+        needs_whole = self._are_whole or (may_be_whole and objective.has_straights)
+        if not needs_whole and Leading.suits(objective):
             self._waste += max(self.age - self._counted - _FEW_PRODUCTS, 0)
             if not (may_be_whole and self._leading and self._waste >= price):
                 self._refresh_leading(objective, hessian, penalty, is_null)
@@ -102,16 +104,17 @@ def _from_samples(
     """
     spread, data = objective.scaling.spread, objective.data
     chosen, curvatures = objective.chosen(np.arange(len(spread))), list(hessian.own)
-    families, sizes_of_rows = families_of(objective, hessian), objective.row_sizes
+    families, row_sizes = families_of(objective, hessian), objective.row_sizes
     curvatures += [per_row(family_curvature, *hessian.per_row, family) for family in families]
-    sizes = np.append(np.ones(len(objective.start)), families.sum(axis=1) / 2)
-    roots = np.empty((len(sizes), len(spread), len(spread)), np.float32)
+    # Raising a family by one costs this much penalty, about, once the classes' mean is taken off.
+    ridges = np.append(np.ones(len(objective.start)), families.sum(axis=1) / 2)
+    roots = np.empty((len(ridges), len(spread), len(spread)), np.float32)
     scales = np.empty(roots.shape[:2])
 
     def per_curvature(k: int, total: float) -> Floats:
-        needs = curvatures[k] * sizes_of_rows
+        needs = curvatures[k] * row_sizes
         step = needs.sum() / (_ROWS_PER_COLUMN * len(spread))
-        (block,) = summed(_sampled_block, data.parts, needs, sizes_of_rows, chosen, step)
+        (block,) = summed(_sampled_block, data.parts, needs, row_sizes, chosen, step)
         return np.asarray(block / (total or 1.0))
 
     shared = per_curvature(0, curvatures[0].sum()) if are_alike else None
@@ -124,23 +127,23 @@ def _from_samples(
         if k < len(exact):
             # The sample may have missed the few rows of a rare column.
             lift += (exact[k] - block.diagonal()) * (exact[k] > 2 * block.diagonal())
-        block.flat[:: len(block) + 1] += sizes[k] * penalty.l2[0] + lift
+        block.flat[:: len(block) + 1] += ridges[k] * penalty.l2[0] + lift
         scales[k] = block.diagonal() ** -0.5
         block *= scales[k] * scales[k, :, None]
         roots[k] = lapack.strtri(_in_single(np.linalg.cholesky(block)).T, overwrite_c=True)[0].T
 
     # Small blocks are mostly Python, which threads would only take turns at.
     each = map if data.is_sharded or len(spread) < 200 else parallel.each
-    list(each(factor, range(len(sizes))))
+    list(each(factor, range(len(ridges))))
 
     def solve(residual: Floats) -> Floats:
         right = np.vstack([residual, families @ residual]) * scales
-        size = np.abs(right).max() or 1.0
-        right = _in_single(right / size)[..., None]
+        largest = np.abs(right).max() or 1.0
+        right = _in_single(right / largest)[..., None]
         # Both products read a few roots while they are in the cache.
         for some in cut(len(roots), roots.size >> 18):
             right[some] = roots[some].mT @ (roots[some] @ right[some])
-        own, together = np.split(right[..., 0] * scales * size, [len(residual)])
+        own, together = np.split(right[..., 0] * scales * largest, [len(residual)])
         return np.asarray(own + families.T @ together)
 
     return solve

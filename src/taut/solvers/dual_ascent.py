@@ -24,6 +24,8 @@ _MOST_SWEEPS = 40
 _LEEWAY = 300
 # From an alpha this near, Newton's method extrapolates a smooth loss in fewer passes.
 _CLOSE = 0.7
+# It stops if its rate over four sweeps would leave it this far above the goal.
+_HOPELESS = 1000
 _ROWS_PER_CALL = 1 << 18
 
 
@@ -61,6 +63,7 @@ class DualAscent:
         self._random = np.random.default_rng(0)
 
     def propose(self, alphas: Floats) -> Floats:
+        """It stops short at an alpha close to the last, and is then not asked again."""
         self.has_settled = True
         nearest = 1.0 if self._objective.loss.has_jumps else _CLOSE
         far = takewhile(lambda alpha: alpha < nearest * self._alpha, alphas)
@@ -72,8 +75,8 @@ class DualAscent:
         self._duals *= alpha / self._alpha
         self._alpha, self._terms[:, 1] = alpha, data.weights / alpha
         goal = (0.01 if self._limits.is_rough else 1e-4) * self._limits.tol * objective.null_value
-        moved = 0.0
-        for _ in range(_MOST_SWEEPS):
+        moved, history = 0.0, []
+        for left in reversed(range(_MOST_SWEEPS)):
             # Most rows' changes are far below the mean, and making one costs as much as finding it.
             least = 0.08 * moved / (alpha * data.count)
             order, sums = self._random.permutation(data.weighted_rows), np.zeros(2)
@@ -85,10 +88,16 @@ class DualAscent:
             # At a small alpha the dual settles long before the primal's gradient can certify it.
             if moved <= goal and (self._limits.is_rough or unsettled <= _LEEWAY * goal):
                 break
+            history.append(moved)
+            # A few columns in large units make it creep, and do not hinder Newton's method.
+            if not left or (
+                len(history) > 6
+                and moved * min(moved / history[-5], 1) ** (left / 4) > _HOPELESS * goal
+            ):
+                self.has_settled = False
+                break
             # Moving the intercept's centre to where it is moves it as far again.
             self._raw[0] -= self._intercept_scale * (self._terms[:, 1] @ self._duals)
-        else:
-            self.has_settled = False
         w = np.divide(self._raw.T, np.where(scaling.scale > 0, scaling.scale, np.inf), order="C")
         w[:, 0] = scaling.scale[0] * (self._raw[0] + scaling.shift @ self._raw)
         return np.asarray(w)
@@ -100,7 +109,7 @@ class DualAscent:
             from taut.matrices.class_sweep import class_sweep
 
             raw = self._room.reshape(len(self._raw), -1)
-            scratch = np.zeros((4, raw.shape[1]))
+            scratch = np.zeros((6, raw.shape[1]))
             return class_sweep(self._rows, order, *common, self._duals, raw, *rest, scratch)
         slope = slope_of(loss), float(loss.parameters(1)[0])
         return dual_sweep(

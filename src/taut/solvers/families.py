@@ -44,4 +44,8 @@ def _confusion(diagonal: Floats, coupling: Floats) -> tuple[Floats]:
 
 
 def family_curvature(diagonal: Floats, coupling: Floats, family: Floats) -> Floats:
-    return np.asarray((family @ diagonal) * ((1 - family) @ coupling))
+    """With a floor: offsets can part a family wholly, and rounding would then set its step."""
+    members = family @ diagonal
+    return np.asarray(
+        members * ((1 - family) @ coupling) + 1e-6 * (family @ (diagonal * (1 - coupling)))
+    )

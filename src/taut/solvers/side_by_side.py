@@ -12,7 +12,7 @@ import numpy as np
 from taut import parallel
 from taut.arrays import EVERY, Floats
 from taut.objectives.base import Evaluation
-from taut.objectives.intercepts import curvature
+from taut.objectives.intercepts import intercept_hessian
 from taut.objectives.rows import RowObjective
 from taut.objectives.sums import weighted_terms
 from taut.penalties import ElasticNet
@@ -107,7 +107,7 @@ class SideBySide:
             curved = _inner(pulls, change) + _inner(l2 * direction, direction)
             # The intercepts are solved for along with the length, so that they hold no gap open.
             right = np.stack([pulls.sum(axis=-1), gradient[..., 0]], axis=-1)
-            solved = np.linalg.solve(curvature(per_row, weights) + floor, right)
+            solved = np.linalg.solve(intercept_hessian(per_row, weights) + floor, right)
             solved *= objective.scaling.scale[0]
             following, settling = solved[..., :1], solved[..., 1:]
             direction[..., :1] -= following
