@@ -124,12 +124,12 @@ def test_leading_directions_serve_two_classes_too(monkeypatch):
     assert 2 * quick.passes < plain.passes
 
 
-@pytest.mark.parametrize("barrier", [100, 1e9])
-def test_offsets_may_rule_out_whole_families(barrier):
+@pytest.mark.parametrize(("barrier", "size"), [(100, 4), (1e9, 4), (1000, 1)])
+def test_offsets_may_rule_out_whole_families(barrier, size):
     random = np.random.default_rng(0)
     y = random.integers(0, 8, 1500)
     X = random.normal(size=(1500, 100)) + random.normal(size=(8, 100))[y] / 5
-    offset = -barrier * ((y[:, None] < 4) != (np.arange(8) < 4))
+    offset = -barrier * ((y[:, None] < size) != (np.arange(8) < size))
     model = taut.Classifier(alpha=1e-3, standardize=False).fit(X, y, offset=offset)
     slopes = special.softmax(X @ model.coef_.T + model.intercept_ + offset, axis=1) - np.eye(8)[y]
     gradient = slopes.T @ (X - X.mean(axis=0)) / 1500 + 1e-3 * model.coef_
@@ -145,3 +145,15 @@ def test_dual_ascent_gives_up_early_beside_columns_in_large_units():
     ascent.propose(np.array([1e-3]))
     assert not ascent.has_settled
     assert int(objective.data.tally) < 15
+
+
+@pytest.mark.parametrize("in_shards", [False, True])
+def test_a_huge_offset_that_rules_classes_out_is_as_good_as_a_large_one(in_shards, tmp_path):
+    random = np.random.default_rng(0)
+    y = random.integers(0, 5, 600)
+    X = random.normal(size=(600, 6)) + random.normal(size=(5, 6))[y] / 2
+    is_out = (random.random((600, 5)) < np.linspace(0.1, 0.8, 5)) & (y[:, None] != np.arange(5))
+    checkpoint = tmp_path / "fit" if in_shards else None
+    huge = taut.Classifier(alpha=1e-2).fit(X, y, offset=-1e9 * is_out, checkpoint=checkpoint)
+    large = taut.Classifier(alpha=1e-2).fit(X, y, offset=-50.0 * is_out)
+    np.testing.assert_allclose(huge.coef_, large.coef_, atol=1e-9)

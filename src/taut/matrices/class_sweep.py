@@ -28,7 +28,7 @@ def class_sweep(
 ) -> tuple[float, float]:
     """As `dual_sweep`, but a row's target is its class's number, and each class has an offset.
 
-    The rows of `raw` and of the six `scratch` vectors, which start as zeros, are whole multiples of `LANES`.
+    The rows of `raw` and of `scratch`, six of zeros, are whole multiples of `LANES` long.
     """
     total, unsettled, classes, width = 0.0, 0.0, duals.shape[1], raw.shape[1]
     eta, shares, change, last = scratch[0], scratch[1], scratch[2], len(rows.positions) - 1

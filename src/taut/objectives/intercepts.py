@@ -19,7 +19,9 @@ def null_model(loss: Loss, data: Data, has_intercept: bool) -> tuple[Floats, flo
     if has_intercept:
         intercepts = loss.null_intercept(*data.typical_targets)
     if has_intercept and data.offset is not None:
-        intercepts = intercepts - data.offset @ data.weights
+        # A huge offset may rule a class out, but never on that class's own rows.
+        own = data.targets * data.weights if loss.exclusive else data.weights
+        intercepts = intercepts - (data.offset * own).sum(axis=-1) / own.sum(axis=-1)
     value, slope = summed(_value_and_slope, *rows, intercepts)
     is_open = (
         has_intercept

@@ -120,10 +120,13 @@ def _from_samples(
     shared = per_curvature(0, curvatures[0].sum()) if are_alike else None
     exact = np.outer(hessian.own.sum(axis=1), spread**2) if are_alike else hessian.exact_diagonal()
 
+    # Offsets can decide a class wholly, and leave its intercept with no curvature.
+    least = 1e-12 * hessian.own.sum() * objective.loss.exclusive
+
     def factor(k: int) -> None:
         total = curvatures[k].sum()
         block = total * (per_curvature(k, total) if shared is None else shared)
-        lift = 1e-4 * block.diagonal() + 1e-4 * total * spread**2 + (spread == 0)
+        lift = 1e-4 * block.diagonal() + (1e-4 * total + least) * spread**2 + (spread == 0)
         if k < len(exact):
             # The sample may have missed the few rows of a rare column.
             lift += (exact[k] - block.diagonal()) * (exact[k] > 2 * block.diagonal())
