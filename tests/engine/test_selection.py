@@ -28,7 +28,7 @@ def test_the_curve_is_that_of_separate_fits(kind, penalty, columns, partition):
     scores = np.empty((3, 3))
     for i, (train, test) in enumerate(splits):
         for j, alpha in enumerate(alphas):
-            fit = estimator(kind, penalty=penalty, alpha=alpha)
+            fit = estimator(kind, penalty=penalty, alpha=alpha, tol=1e-12)
             fit.fit(X[train], y[train], weights[train])
             eta = X[test] @ np.atleast_2d(fit.coef_).T + fit.intercept_
             losses, _ = reference.losses(reference.Y[test], eta)

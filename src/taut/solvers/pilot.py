@@ -39,7 +39,7 @@ def _threshold(data: Data, scaling: Scaling) -> Floats:
     for _ in range(50):
         # A first step is fully damped: reweighted least squares, which cannot overshoot.
         objective = RowObjective(Huber(thresholds), data, scaling, like=objective)
-        solver = NewtonPath(objective, ridge, allowance(data.matrix), may_thin=False)
+        solver = NewtonPath(objective, ridge, allowance(data.matrix), only_ends=False)
         solver.restart(alpha[0], objective.start if w is None else w)
         w = next(solver.solve(alpha, Limits(1e-4, 1))).w[0]
         eta = data.etas(objective.raw(w))

@@ -21,10 +21,10 @@ class NewtonPath:
     """One alpha after another, each from an extrapolation of the last few."""
 
     def __init__(
-        self, objective: Objective, penalty: ElasticNet, memory: float, may_thin: bool = True
+        self, objective: Objective, penalty: ElasticNet, memory: float, only_ends: bool = True
     ) -> None:
-        """If it `may_thin` the rows, its steps depend on a sample, though their end does not."""
-        self.objective, self._penalty, self._may_thin = objective, penalty, may_thin
+        """If `only_ends` matter, the steps to them may depend on a sample and on the storage."""
+        self.objective, self._penalty, self._only_ends = objective, penalty, only_ends
         size = len(objective.scaling.live(1 if objective.quadratic else len(objective.start)))
         # Conjugate gradients take a hundred products or so; a Hessian is built a few times.
         self._factor_cost = objective.block_cost(size) / objective.evaluation_cost
@@ -62,7 +62,7 @@ class NewtonPath:
             )
             more = 0.0 if objective.quadratic else self._factor_cost / 8
             return Newton(objective, PatientStep(objective, patience, more), self._settled)
-        self._thin = thinned(objective, self.memory) if self._may_thin else None
+        self._thin = thinned(objective, self.memory) if self._only_ends else None
         return Newton(objective, CholeskyStep(objective, self._thin), self._settled)
 
     @property
@@ -72,7 +72,7 @@ class NewtonPath:
         Where a step is little more than a pass, one smooth output does better with `sharpened`.
         """
         objective, outputs = self.objective, len(self.objective.start)
-        is_held_back = self._penalty.l1_ratio < 1 and objective.scaling.scale[0]
+        is_held_back = self._only_ends and self._penalty.l1_ratio < 1 and objective.scaling.scale[0]
         if objective.quadratic or not (is_held_back and isinstance(objective, RowObjective)):
             return None
         data, repays = objective.data, outputs > 1 or objective.has_straights or not self.factored
