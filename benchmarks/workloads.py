@@ -96,7 +96,7 @@ def topics(rows: int = 10_000, words: int = 100_000, count: int = 20, length: in
     X = sparse.csr_array((np.ones(rows * length), places), shape=(rows, words))
     X.data = np.log1p(X.data) * np.log(rows / np.bincount(X.indices)[X.indices] + 1)
     X.data /= np.repeat(np.sqrt((X * X).sum(axis=1)), np.diff(X.indptr))
-    return X, np.where(random.random(rows) < 0.1, random.permutation(y), y).astype(np.float64)
+    return X, np.where(random.random(rows) < 0.1, random.permutation(y), y)
 
 
 def drawn_shapes(count: int = 4, seed: int = 9) -> Iterator[Callable[[], Data]]:
