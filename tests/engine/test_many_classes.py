@@ -57,9 +57,9 @@ def test_products_on_the_classes_in_doubt_are_within_a_tenth(columns):
         objective = posed(X, np.arange(5003) % 21, weights)
         w, direction = random.normal(size=(2, 21, columns + 1))
         hessian, rows = objective.hessian(objective.evaluate(w)), CoarseRows(objective)
-        found = softmax_hessian(rows, hessian.per_row, objective.row_sizes)(direction)
+        found = softmax_hessian(rows, hessian, objective.row_sizes)(direction)
         exact, everywhere = hessian.times(direction), objective.hessian(objective.at_start)
-        assert softmax_hessian(rows, everywhere.per_row, objective.row_sizes) is None
+        assert softmax_hessian(rows, everywhere, objective.row_sizes) is None
     assert np.linalg.norm(found - exact) < 0.1 * np.linalg.norm(exact)
 
 

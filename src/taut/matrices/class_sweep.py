@@ -12,6 +12,7 @@ from taut.losses.elementary import exp, log
 from taut.matrices import lanes
 from taut.matrices.kernels import Vectors
 from taut.matrices.lanes import LANES, LINE
+from taut.matrices.sweeps import ask_for
 
 
 @kernel
@@ -34,10 +35,7 @@ def class_sweep(
     eta, shares, change, last = scratch[0], scratch[1], scratch[2], len(rows.positions) - 1
     for visit in range(len(order)):
         i, ahead = order[visit], rows.starts[order[min(visit + 1, len(order) - 1)]]
-        later = order[min(visit + 2, len(order) - 1)]
-        for at in range(rows.starts[later], min(rows.stops[later], rows.starts[later] + 512), 8):
-            prefetch(rows.values, at)
-            prefetch(rows.positions, at)
+        ask_for(rows, order[min(visit + 2, len(order) - 1)])
         start, stop, pull = rows.starts[i], rows.stops[i], terms[i, 1]
         for k in range(width):
             eta[k] = raw[0, k] + (terms[i, 3 + k] if k < classes else 0.0)

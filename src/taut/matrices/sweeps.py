@@ -50,6 +50,14 @@ def coordinate_sweep(
 
 
 @inlined
+def ask_for(vectors: Vectors, j: int) -> None:
+    """Start a sparse vector on its way to the cache."""
+    for at in range(vectors.starts[j], min(vectors.stops[j], vectors.starts[j] + 512), 8):
+        prefetch(vectors.values, at)
+        prefetch(vectors.positions, at)
+
+
+@inlined
 def _add_looking_ahead(vectors: Vectors, j: int, multiple: float, v: Floats, then: int) -> None:
     """`add` for a sparse vector, which meanwhile asks for the entries of `v` that `then` meets."""
     ahead, last = np.uint64(vectors.starts[then]), np.uint64(len(vectors.positions) - 1)
@@ -81,10 +89,8 @@ def dual_sweep(
     """
     total, unsettled, slopes = 0.0, 0.0, raw[1:]
     for visit in range(len(order)):
-        i, later = order[visit], order[min(visit + 2, len(order) - 1)]
-        for at in range(rows.starts[later], min(rows.stops[later], rows.starts[later] + 512), 8):
-            prefetch(rows.values, at)
-            prefetch(rows.positions, at)
+        i = order[visit]
+        ask_for(rows, order[min(visit + 2, len(order) - 1)])
         y, pull = terms[i, 0], terms[i, 1]
         reach = pull * (terms[i, 2] + intercept_scale)
         eta = terms[i, 3] + raw[0] + dot(rows, i, slopes)

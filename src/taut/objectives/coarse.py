@@ -47,7 +47,7 @@ class CoarseRows:
         parallel.each(fill, matrix.blocks(parallel.count()))
         threads = parallel.count() if matrix.stored * len(objective.start) > _WORTH_SHARING else 1
         fours = cut(len(self.rows) // 4, threads * -(-count // (threads * _ROWS_AT_ONCE)))
-        self.blocks = [slice(4 * some.start, 4 * some.stop) for some in fours]
+        self._blocks = [slice(4 * some.start, 4 * some.stop) for some in fours]
         self._direction = aligned(len(objective.start), self.rows.shape[1], np.float32)
         self._direction[:] = 0
 
@@ -77,7 +77,7 @@ class CoarseRows:
             effects = direction * self.spread
             size = np.sqrt(np.vdot(effects, effects)) or 1.0
             np.divide(effects, size, out=V[:, :width])
-            return np.asarray(parallel.total(sums, self.blocks)[0][:, :width] * scale * size)
+            return np.asarray(parallel.total(sums, self._blocks)[0][:, :width] * scale * size)
 
         return times
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from taut.arrays import Floats, Integers
 from taut.compiled import kernel, plain, prefetch
-from taut.losses import RowHessian
 from taut.matrices import lanes
 from taut.objectives.coarse import CoarseRows, Singles
+from taut.objectives.rows import DataHessian
 
 # For each class and column, so many draws leave the curvature within about a tenth.
 _DRAWS = 30
@@ -25,12 +25,12 @@ _GOLDEN = 0.6180339887498949
 
 
 def softmax_hessian(
-    coarse: CoarseRows, per_row: RowHessian, row_sizes: Floats
+    coarse: CoarseRows, hessian: DataHessian, row_sizes: Floats
 ) -> Callable[[Floats], Floats] | None:
     """Its products, or None if so many classes are in doubt that dense ones are quicker."""
-    diagonal, shares = per_row
+    diagonal, shares = hessian.per_row
     assert shares is not None
-    totals = np.maximum(diagonal @ row_sizes - (diagonal * shares) @ row_sizes, 1e-300)
+    totals = np.maximum(hessian.own @ row_sizes, 1e-300)
     weights, width = diagonal.sum(axis=0), len(coarse.spread)
     most = int(shares.size * _MOST_KEPT * width / (width + _COLUMNS_PER_PAIR))
     classes, kept = np.empty(most, np.int32), np.empty(most, np.float32)

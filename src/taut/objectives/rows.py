@@ -1,6 +1,7 @@
 """The loss, gradient and Hessian from passes over the rows."""
 
 import math
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -145,7 +146,7 @@ class RowObjective:
         raw[..., self._columns] = self.scaling.raw(w)
         return raw
 
-    def joined(self, parts: list[Floats], leading: tuple[int, ...]) -> Floats:
+    def joined(self, parts: Sequence[Floats], leading: tuple[int, ...]) -> Floats:
         """Join the two parts of `Data.correlate`, on this objective's columns."""
         joined = np.concatenate(parts, axis=1)
         if self._columns is not None:
@@ -165,23 +166,24 @@ class RowObjective:
         is_kept = w[..., 0].size == len(self.start) and not data.is_sharded
         eta = np.empty(data.targets.shape) if is_kept else None
         source = predictor.data is not data and predictor.data.parts
-        value, pearson, *correlations = summed(
-            sums.loss_and_gradient, data.parts, source, self.loss, raw, eta
-        )
+        totals = summed(sums.loss_and_gradient, data.parts, source, self.loss, raw, eta)
         if is_lone and data.is_sharded:
             eta = predictor.data.etas(raw)
         elif eta is not None and through is None:
             self._latest = raw.reshape(len(eta), -1), eta
-        gradient = self.scaling.scaled_sums(self.joined(correlations, w.shape[:-1]))
-        return Evaluation(w, value, gradient, pearson, eta)
+        return self._evaluation(w, eta, *totals)
 
     def settled(self, w: Floats) -> Evaluation:
         """`evaluate`, for rows in memory, with a step for the intercepts between its products."""
         eta, w = np.empty(self.data.targets.shape), w.copy()
         unit = math.sqrt(2 * self.null_value) if self.has_units else 1.0
         w[:, 0] += settle(self.loss, self.data, self.raw(w), eta, unit)
-        value, pearson, *correlations = sums.from_etas(self.data, self.loss, eta)
         self._latest = self.raw(w), eta
+        return self._evaluation(w, eta, *sums.from_etas(self.data, self.loss, eta))
+
+    def _evaluation(
+        self, w: Floats, eta: Floats | None, value: Floats, pearson: Floats, *correlations: Floats
+    ) -> Evaluation:
         gradient = self.scaling.scaled_sums(self.joined(correlations, w.shape[:-1]))
         return Evaluation(w, value, gradient, pearson, eta)
 

@@ -1,6 +1,6 @@
 """What every path solver takes and returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -9,6 +9,9 @@ from taut.arrays import EVERY, Booleans, Floats, Integers, Selection
 from taut.matrices.base import Matrix
 from taut.matrices.sharded import Sharded
 from taut.objectives.base import Objective
+
+# Applies the inverse of a Hessian, or of a likeness of it.
+type Solve = Callable[[Floats], Floats]
 
 
 class Limits(NamedTuple):

@@ -18,8 +18,9 @@ from taut.objectives.rows import STEP_OVERHEAD, DataHessian, RowObjective
 from taut.objectives.sums import Chosen
 from taut.penalties import ElasticNet
 from taut.shards.values import per_row, summed
+from taut.solvers.base import Solve
 from taut.solvers.families import families_of, family_curvature
-from taut.solvers.leading import COUNT, Leading, Solve
+from taut.solvers.leading import COUNT, Leading
 
 _MOST_COLUMNS = 2500
 _ROWS_PER_COLUMN = 6
@@ -39,9 +40,8 @@ class ClassBlocks:
     def __init__(self) -> None:
         self.solve: Solve | None = None
         self.age = 0
-        self._leading: Leading | None = None
-        self._along: Solve | None = None
-        self._are_whole, self._waste, self._counted = False, 0.0, 0
+        # None once the blocks are whole.
+        self._few: _LeadingBlocks | None = _LeadingBlocks()
 
     def refresh(
         self, objective: RowObjective, hessian: DataHessian, w: Floats, penalty: ElasticNet
@@ -56,34 +56,49 @@ class ClassBlocks:
         # One output's whole block is the Hessian, which `CholeskyStep` has.
         may_be_whole = outputs > 1 and width <= min(_MOST_COLUMNS, data.count) and price <= 400
         # Under Huber's loss few rows curve, and they need not follow the columns' directions.
-        needs_whole = self._are_whole or (may_be_whole and objective.has_straights)
-        if not needs_whole and Leading.suits(objective):
-            self._waste += max(self.age - self._counted - _FEW_PRODUCTS, 0)
-            if not (may_be_whole and self._leading and self._waste >= price):
-                self._refresh_leading(objective, hessian, penalty, is_null)
-                self._counted = self.age
-                return
-        if may_be_whole and (not self._are_whole or price <= self.age):
-            self.solve = _from_samples(objective, hessian, penalty, is_null)
-            self.age, self._are_whole, self._leading = 0, True, None
-
-    def _refresh_leading(
-        self, objective: RowObjective, hessian: DataHessian, penalty: ElasticNet, is_null: bool
-    ) -> None:
-        curvatures = hessian.own.sum(axis=1)
-        if self._leading is None:
-            # They cost about so many products, and a few more steps like the last are to come.
-            if self.age + 3 * (self.age - self._counted) < 1.5 * COUNT / (2 * len(curvatures) - 1):
-                return
-            self._leading, self._waste = Leading(objective, penalty, curvatures), 0.0
-        leading = self._leading
-        if self._along is None or self.age >= _LEADING_LIFE:
-            few = DataHessian(leading.objective, hessian.per_row)
-            self._along = _from_samples(
-                leading.objective, few, leading.penalty.at(penalty.alpha), is_null
-            )
+        if (
+            self._few
+            and not (may_be_whole and objective.has_straights)
+            and Leading.suits(objective)
+        ):
+            self._few.count(self.age)
             self.age = 0
-        self.solve = leading.widened(self._along, curvatures, penalty)
+            if not (may_be_whole and self._few.waste >= price):
+                self.solve = self._few.refreshed(objective, hessian, penalty, is_null)
+                return
+        if may_be_whole and (self._few or price <= self.age):
+            self.solve = _from_samples(objective, hessian, penalty, is_null)
+            self.age, self._few = 0, None
+
+
+class _LeadingBlocks:
+    """`waste` counts the products that whole blocks would have saved since these began."""
+
+    def __init__(self) -> None:
+        self.waste = self._age = self._last_step = 0
+        self._leading: Leading | None = None
+        self._along: Solve | None = None
+
+    def count(self, products: int) -> None:
+        self._age, self._last_step = self._age + products, products
+        if self._leading:
+            self.waste += max(products - _FEW_PRODUCTS, 0)
+
+    def refreshed(
+        self, objective: RowObjective, hessian: DataHessian, penalty: ElasticNet, is_null: bool
+    ) -> Solve | None:
+        """None while the diagonal alone does well enough."""
+        curvatures = hessian.own.sum(axis=1)
+        # They cost about so many products, and a few more steps like the last are to come.
+        price = 1.5 * COUNT / (2 * len(curvatures) - 1)
+        if self._leading is None and self._age + 3 * self._last_step < price:
+            return None
+        self._leading = leading = self._leading or Leading(objective, penalty, curvatures)
+        if self._along is None or self._age >= _LEADING_LIFE:
+            few = DataHessian(leading.objective, hessian.per_row)
+            along = leading.penalty.at(penalty.alpha)
+            self._along, self._age = _from_samples(leading.objective, few, along, is_null), 0
+        return leading.widened(self._along, curvatures, penalty)
 
 
 def _by_levels(objective: RowObjective, hessian: DataHessian, penalty: ElasticNet) -> Solve:
@@ -105,7 +120,9 @@ def _from_samples(
     spread, data = objective.scaling.spread, objective.data
     chosen, curvatures = objective.chosen(np.arange(len(spread))), list(hessian.own)
     families, row_sizes = families_of(objective, hessian), objective.row_sizes
-    curvatures += [per_row(family_curvature, *hessian.per_row, family) for family in families]
+    curvatures += [
+        per_row(family_curvature, *hessian.per_row, hessian.own, family) for family in families
+    ]
     # Raising a family by one costs this much penalty, about, once the classes' mean is taken off.
     ridges = np.append(np.ones(len(objective.start)), families.sum(axis=1) / 2)
     roots = np.empty((len(ridges), len(spread), len(spread)), np.float32)

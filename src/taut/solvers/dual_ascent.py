@@ -89,11 +89,7 @@ class DualAscent:
             if moved <= goal and (self._limits.is_rough or unsettled <= _LEEWAY * goal):
                 break
             history.append(moved)
-            # A few columns in large units make it creep, and do not hinder Newton's method.
-            if not left or (
-                len(history) > 6
-                and moved * min(moved / history[-5], 1) ** (left / 4) > _HOPELESS * goal
-            ):
+            if not left or _creeps(history, left, goal):
                 self.has_settled = False
                 break
             # Moving the intercept's centre to where it is moves it as far again.
@@ -115,3 +111,10 @@ class DualAscent:
         return dual_sweep(
             self._rows, order, *slope, *common, self._duals.ravel(), self._room, *rest
         )
+
+
+def _creeps(moves: list[float], sweeps_left: int, goal: float) -> bool:
+    """A few columns in large units cause this, and do not hinder Newton's method."""
+    if len(moves) <= 6:
+        return False
+    return bool(moves[-1] * min(moves[-1] / moves[-5], 1) ** (sweeps_left / 4) > _HOPELESS * goal)

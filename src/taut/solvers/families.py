@@ -43,9 +43,6 @@ def _confusion(diagonal: Floats, coupling: Floats) -> tuple[Floats]:
     return (diagonal @ coupling.T,)
 
 
-def family_curvature(diagonal: Floats, coupling: Floats, family: Floats) -> Floats:
+def family_curvature(diagonal: Floats, coupling: Floats, own: Floats, family: Floats) -> Floats:
     """With a floor: offsets can part a family wholly, and rounding would then set its step."""
-    members = family @ diagonal
-    return np.asarray(
-        members * ((1 - family) @ coupling) + 1e-6 * (family @ (diagonal * (1 - coupling)))
-    )
+    return np.asarray((family @ diagonal) * ((1 - family) @ coupling) + 1e-6 * (family @ own))

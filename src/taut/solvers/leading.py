@@ -4,7 +4,6 @@ They hold the large eigenvalues, which are what slows conjugate gradients. A Hes
 factorise along them, and across them its diagonal will do.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,11 +14,9 @@ from taut.objectives.data import Tally
 from taut.objectives.rows import RowObjective
 from taut.objectives.scaling import Scaling
 from taut.penalties import ElasticNet
-from taut.solvers.base import allowance
+from taut.solvers.base import Solve, allowance
 
 COUNT = 128
-
-type Solve = Callable[[Floats], Floats]
 
 
 class Leading:

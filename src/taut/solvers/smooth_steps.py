@@ -9,7 +9,6 @@ from scipy.linalg import lapack
 
 from taut import parallel
 from taut.arrays import Floats
-from taut.losses import RowHessian
 from taut.objectives.base import Evaluation, Hessian, Objective
 from taut.objectives.rows import DataHessian, RowObjective
 from taut.objectives.thinning import first_hessian
@@ -136,14 +135,14 @@ class ConjugateGradientStep:
         if not (isinstance(self._hessian, DataHessian) and isinstance(objective, RowObjective)):
             return
         if not precise:
-            self._times = self._rough_product(objective, self._hessian.per_row)
+            self._times = self._rough_product(objective, self._hessian)
         if not objective.quadratic:
             self._blocks.refresh(objective, self._hessian, at.w, penalty)
 
     def _rough_product(
-        self, objective: RowObjective, per_row: RowHessian
+        self, objective: RowObjective, hessian: DataHessian
     ) -> Callable[[Floats], Floats]:
-        matrix = objective.data.matrix
+        matrix, per_row = objective.data.matrix, hessian.per_row
         is_whole = not (matrix.is_sparse or objective.data.is_sharded or objective.is_partial)
         fits = _WORTH_ROUNDING <= matrix.stored <= allowance(matrix) / 2
         if is_whole and fits and (len(objective.start) == 1 or objective.loss.exclusive):
@@ -153,7 +152,7 @@ class ConjugateGradientStep:
             self._coarse = self._coarse or CoarseRows(objective)
             if per_row.coupling is None:
                 return self._coarse.hessian(per_row.diagonal[0])
-            if times := softmax_hessian(self._coarse, per_row, objective.row_sizes):
+            if times := softmax_hessian(self._coarse, hessian, objective.row_sizes):
                 return times
         return DataHessian(objective.in_single, per_row).times
 
