@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from taut.arrays import Booleans, Floats, Integers
+from taut.arrays import Booleans, Floats, Integers, Selection
 
 _MODEL = (-2, -1)
 
@@ -27,7 +27,7 @@ class ElasticNet:
     def at(self, alpha: float | Floats) -> Self:
         return replace(self, alpha=alpha)
 
-    def on(self, columns: Integers) -> Self:
+    def on(self, columns: Selection) -> Self:
         box = None if self.box is None else self.box[:, columns]
         return replace(self, factors=self.factors[columns], box=box)
 
@@ -82,6 +82,19 @@ class ElasticNet:
     def feasible(self, w: Floats) -> Floats:
         return w if self.box is None else np.clip(w, self.box[0], self.box[1])
 
+    def box_in(self, units: Floats) -> Floats:
+        """The bounds on `w * units`."""
+        box = np.repeat([[-np.inf], [np.inf]], len(units), axis=1)
+        return box if self.box is None else np.multiply(self.box, units, out=box, where=units > 0)
+
+    def from_units(self, values: Floats, units: Floats) -> Floats:
+        """`w`, from `w * units`. What rests on a bound does so exactly."""
+        w: Floats = values / np.where(units > 0, units, np.inf)
+        if self.box is not None:
+            for bound, scaled in zip(self.box, self.box_in(units), strict=True):
+                np.copyto(w, bound, where=values == scaled)
+        return self.feasible(w)
+
     def kept_on_side(self, new: Floats, old: Floats) -> Floats:
         """`new`, stopped at zero where the L1 term has a corner between them, and at the bounds."""
         if self.l1_ratio:
@@ -105,11 +118,15 @@ class ElasticNet:
         outwards = np.where(slope < 0, w >= self.box[1], w <= self.box[0])
         return np.asarray(gradient - slope * outwards)
 
+    def inwards(self, gradient: Floats) -> Floats:
+        """`gradient`, where the bounds would let it move a coefficient from zero."""
+        if self.box is None:
+            return gradient
+        return np.asarray(gradient * np.where(gradient < 0, self.box[1] > 0, self.box[0] < 0))
+
     def pressure(self, gradient: Floats) -> Floats:
         """For each column at zero: the L1 strength that would just hold it there."""
-        if self.box is not None:
-            gradient = gradient * np.where(gradient < 0, self.box[1] > 0, self.box[0] < 0)
-        sizes = self.sizes(gradient)
+        sizes = self.sizes(self.inwards(gradient))
         return sizes[..., 0, :] if sizes.shape[-2] == 1 else np.asarray(sizes.max(axis=-2))
 
     def least_subgradient(self, w: Floats, gradient: Floats) -> Floats:
@@ -155,7 +172,7 @@ class GroupLasso(ElasticNet):
 
     groups: Integers
 
-    def on(self, columns: Integers) -> Self:
+    def on(self, columns: Selection) -> Self:
         numbers = np.unique(self.groups[columns], return_inverse=True)[1]
         return replace(super().on(columns), groups=numbers)
 

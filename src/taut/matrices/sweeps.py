@@ -20,10 +20,10 @@ def coordinate_sweep(
     """Minimise a penalised quadratic in each (output, column) of `coordinates` in turn.
 
     The rows' Hessians are `diag(diagonal) - outer(diagonal, coupling)`; `coupling` may be empty.
-    A coordinate's `terms` are its gradient at the start, curvature, L1 and L2 strengths, and unit
-    of violation. With `d` the change in eta so far, `moved` holds `diagonal * d` for each output,
-    then `sum(coupling * d)`. Returns the largest violation met. Without a coupling, one column of
-    `diagonal` may stand for all.
+    A coordinate's `terms` are its gradient at the start, curvature, L1 and L2 strengths, unit of
+    violation, and bounds. With `d` the change in eta so far, `moved` holds `diagonal * d` for each
+    output, then `sum(coupling * d)`. Returns the largest violation met. Without a coupling, one
+    column of `diagonal` may stand for all.
     """
     worst = 0.0
     shared = moved[-1]
@@ -36,6 +36,7 @@ def coordinate_sweep(
             slope -= weighted_dot(columns, j, diagonal[k], shared)
         pull = curvature * w[c] - slope
         best = np.sign(pull) * max(abs(pull) - l1, 0.0) / (curvature + l2)
+        best = min(max(best, terms[c, 5]), terms[c, 6])
         change = best - w[c]
         if change != 0:
             w[c] = best

@@ -1,4 +1,4 @@
-"""The L1-penalised minimum of a quadratic whose Hessian is written out."""
+"""The minimum of a quadratic whose Hessian is written out, under an L1 penalty or bounds."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from taut.solvers.active_set_kernel import SOLVED, follow_path, run_rounds
 from taut.solvers.base import Limits
 from taut.solvers.certificate import ROUNDING
 from taut.solvers.eigen import upper_factor
+from taut.solvers.factor_kernel import SCRATCH_ROWS
 
 # Added to the factor's diagonal, relative to the Hessian's, so that dependent columns can enter.
 _DAMPING = 1e-12
@@ -49,7 +50,8 @@ class ActiveSet:
         )
         self.hessian, self._spread = hessian, spread
         self.w = np.concatenate([self.w, np.zeros(size - len(self.w))])
-        self._scratch, self._terms = np.empty((7, size)), np.empty((6, size))
+        self._scratch, self._terms = np.empty((SCRATCH_ROWS, size)), np.empty((8, size))
+        self._terms[6], self._terms[7] = -np.inf, np.inf
         self._damping = _DAMPING * np.maximum(hessian.diagonal()[:size], 1e-6 * spread**2) + 1e-300
 
     def minimise(
@@ -60,11 +62,12 @@ class ActiveSet:
         l2: Floats,
         slack: Floats,
         rounds: int,
+        box: Floats | None = None,
     ) -> int:
         """Update `w` for the quadratic with this `gradient` at `base`. Returns the rounds taken."""
         terms, state = self._terms, self._state
         terms[2], terms[5], state[1] = l1, slack, 0
-        self._pose(base, gradient, l2)
+        self._pose(base, gradient, l2, box)
         per_call = max(20_000_000 // len(self.w) ** 2, 2)
         while state[1] < rounds:
             parallel.stop_if_cancelled()
@@ -73,10 +76,12 @@ class ActiveSet:
                 break
         return int(state[1])
 
-    def _pose(self, base: Floats | float, gradient: Floats, l2: Floats) -> None:
-        """The smooth part of a problem, and a factor to match."""
+    def _pose(self, base: Floats | float, gradient: Floats, l2: Floats, box: Floats | None) -> None:
+        """The smooth part of a problem with its bounds, and a factor to match."""
         terms, ridge = self._terms, l2.max()
         terms[0], terms[1], terms[3] = base, gradient, l2
+        if box is not None:
+            terms[6:] = box
         # A factor with a slightly larger ridge term still gives steps that converge quickly.
         stretch = 1.3 if self._state[0] > 200 else 1.0
         if not ridge <= self._factored_ridge <= stretch * ridge:
@@ -97,11 +102,13 @@ class ActiveSet:
         W, steps = np.empty(l1s.shape), np.empty(len(l1s), np.intp)
         if penalty.l1_ratio < 1 or len(self.w) > 600:
             for i, l2 in enumerate(penalty.l2.reshape(l1s.shape)):
-                steps[i] = self.minimise(0.0, slope, l1s[i], l2, slacks[i], limits.max_iter)
+                steps[i] = self.minimise(
+                    0.0, slope, l1s[i], l2, slacks[i], limits.max_iter, penalty.box
+                )
                 W[i] = self.w
             return W, steps
         # A small lasso keeps its factor throughout, and each alpha takes less time than a call.
-        self._pose(0.0, slope, np.zeros(len(self.w)))
+        self._pose(0.0, slope, np.zeros(len(self.w)), penalty.box)
         for start in range(0, len(W), 100):
             parallel.stop_if_cancelled()
             some = slice(start, start + 100)
@@ -124,18 +131,20 @@ class ActiveSet:
 
     def _refactor(self, l2: Floats) -> None:
         # The smallest effects are the likeliest to leave, and the last rows the cheapest to drop.
-        active, self._state[0] = self.w.nonzero()[0], 0
+        w, (lower, upper), self._state[0] = self.w, self._terms[6:], 0
+        active = np.flatnonzero((w != 0) & (lower < w) & (w < upper))
+        active = active[np.argsort(-np.abs(w[active]) * self._spread[active], kind="stable")]
+        nearest = np.minimum(np.maximum(lower[active], 0), upper[active])
         if len(active) <= 1:
             # It is found again sooner than it is factorised.
-            self.w[:] = 0.0
+            w[active] = nearest
             return
-        active = active[np.argsort(-np.abs(self.w[active]) * self._spread[active], kind="stable")]
         block = self.hessian[active, : len(self.w)].take(active, axis=1)
         block.flat[:: len(active) + 1] += (l2 + self._damping)[active]
-        if (upper := upper_factor(block)) is None:
+        if (factor := upper_factor(block)) is None:
             # These columns are dependent; from zero, the method picks an independent set.
-            self.w[:] = 0.0
+            w[active] = nearest
             return
-        lower = upper.T[np.tri(len(active), dtype=bool)]
-        self._factor[: len(lower)] = lower
+        packed = factor.T[np.tri(len(active), dtype=bool)]
+        self._factor[: len(packed)] = packed
         self._order[: len(active)], self._state[0] = active, len(active)

@@ -1,4 +1,4 @@
-"""The exact minimum of a quadratic plus `sum(l1 |w| + l2 w**2 / 2)`, on one updated factor.
+"""The exact minimum of a quadratic plus `sum(l1 |w| + l2 w**2 / 2)` in a box, on one factor.
 
 The quadratic has the Hessian `H`, and a known `gradient` at the point `base`.
 """
@@ -7,7 +7,16 @@ import numpy as np
 
 from taut.arrays import Floats, Integers
 from taut.compiled import kernel
-from taut.solvers.factor_kernel import dot, extend, largest, row_of, solve_on_signs
+from taut.solvers.factor_kernel import (
+    HIGH,
+    LOW,
+    dot,
+    extend,
+    largest,
+    next_corners,
+    row_of,
+    solve_between_corners,
+)
 
 RUNNING, SOLVED = 0, 1
 
@@ -50,30 +59,33 @@ def run_rounds(
 ) -> int:
     """Go on until round `until`. `state` is the count of active coordinates, and the round.
 
-    `terms` are `base`, `gradient`, `l1`, `l2`, `extra`, and the violation that each may keep.
+    `terms` are `base`, `gradient`, `l1`, `l2`, `extra`, the violation that each may keep, and the
+    lower and upper bounds.
     """
     base, gradient, l1, l2 = terms[0], terms[1], terms[2], terms[3]
-    extra, slack = terms[4], terms[5]
-    residual, signs, urge = scratch[4], scratch[5], scratch[6]
+    extra, slack, lower, upper = terms[4], terms[5], terms[6], terms[7]
+    residual, rests, urge = scratch[4], scratch[5], scratch[6]
     size, previous, is_settled = len(w), np.inf, False
     while True:
         old = count = state[0]
         for j in range(size):
             residual[j] = -gradient[j] - l2[j] * w[j]
         if is_settled and 3 * count > 2 * size:
-            # Only the idle coordinates can be off, and theirs are the fewer rows to read.
+            # Only the resting coordinates can be off, and theirs are the fewer rows to read.
             for j in range(size):
-                urge[j] = w[j] - base[j]
+                urge[j], rests[j] = w[j] - base[j], True
+            for i in range(count):
+                rests[order[i]] = w[order[i]] == 0
             for j in range(size):
-                idle = w[j] == 0
-                residual[j] = residual[j] - dot(H[j], urge, size) if idle else l1[j] * signs[j]
+                held = l1[j] * np.sign(w[j])
+                residual[j] = residual[j] - dot(H[j], urge, size) if rests[j] else held
         else:
             _subtract_product(residual, H, w, base)
         for j in range(size):
-            signs[j] = np.sign(w[j] if w[j] != 0 else residual[j]) if l1[j] > 0 else 0.0
-            beyond = abs(residual[j]) - l1[j]
+            residual[j], beyond, scratch[LOW, j], scratch[HIGH, j] = next_corners(
+                w[j], residual[j], l1[j], lower[j], upper[j]
+            )
             urge[j] = beyond * beyond / (H[j, j] + extra[j]) if beyond > slack[j] else 0.0
-            residual[j] -= l1[j] * signs[j]
         worst = 0.0
         for i in range(count):
             worst = max(worst, abs(residual[order[i]]) / slack[order[i]])
@@ -100,7 +112,7 @@ def run_rounds(
             scratch[0, i] = residual[order[i]]
         for j in range(size):
             urge[j] = w[j]
-        state[0] = solve_on_signs(L, order, count, w, signs, scratch)
+        state[0] = solve_between_corners(L, order, count, w, scratch)
         state[1] += 1
         # What `extra` leaves of the residual is known, and rounding leaves far less.
         is_settled = True

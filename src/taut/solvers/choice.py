@@ -16,7 +16,7 @@ from taut.objectives.base import Objective
 from taut.objectives.data import Data
 from taut.objectives.quadratic import Quadratic, SparseQuadratic
 from taut.objectives.rows import RowObjective
-from taut.penalties import ElasticNet
+from taut.penalties import ElasticNet, GroupLasso
 from taut.scaled_penalty import penalty_for
 from taut.settings import PerColumn
 from taut.solvers.base import Limits, PathSolver, allowance
@@ -217,7 +217,9 @@ class Job:
             from taut.solvers.level_paths import LevelPath
 
             return LevelPath(objective, penalty, self.memory)
-        if not self.l1_ratio:
+        # Bounds alone repay an active set only over a path, as it must load Numba.
+        is_bounded = self.many_alphas and penalty.box is not None and len(objective.start) == 1
+        if not (self.l1_ratio or (is_bounded and type(objective) is Quadratic)):
             return self._smooth(objective, penalty)
         solver = self._sparse(objective, penalty)
         if len(penalty.free) > 1 or penalty.box is not None:
@@ -231,7 +233,7 @@ class Job:
         return repays and len(objective.start) == 1 and objective.data.matrix.is_mostly_levels
 
     def _sparse(self, objective: Objective, penalty: ElasticNet) -> PathSolver:
-        if isinstance(objective, Quadratic) and not penalty.is_plain:
+        if isinstance(objective, Quadratic) and isinstance(penalty, GroupLasso):
             return NewtonPath(objective, penalty, self.memory)
         # Only these need Numba, which is slow to load.
         from taut.solvers.level_paths import SummedLevelPath, levels_in_gram
@@ -239,7 +241,8 @@ class Job:
 
         if isinstance(objective, SparseQuadratic):
             levels = levels_in_gram(objective)
-            if len(levels) >= _MANY_LEVELS and repays_eliminating(len(levels), self.matrix):
+            repays = len(levels) >= _MANY_LEVELS and repays_eliminating(len(levels), self.matrix)
+            if repays and penalty.is_plain:
                 return SummedLevelPath(objective, penalty, levels)
         elif isinstance(objective, Quadratic):
             return GramPath(objective, penalty)

@@ -16,7 +16,7 @@ from taut.matrices.base import cut
 from taut.matrices.extract import Extract
 from taut.matrices.vectors import aligned, with_room
 from taut.objectives.rows import RowObjective
-from taut.penalties import ElasticNet
+from taut.penalties import ElasticNet, GroupLasso
 from taut.solvers.active_set import factor_with_room
 from taut.solvers.base import Limits
 from taut.solvers.chords_kernel import (
@@ -25,6 +25,7 @@ from taut.solvers.chords_kernel import (
     MODEL,
     NEEDS_GRADIENT,
     STEP,
+    USED,
     WASTE,
     Factor,
     Rows,
@@ -49,7 +50,9 @@ class Chords:
     def suit(whole: RowObjective, penalty: ElasticNet) -> bool:
         matrix = whole.data.matrix
         return (
-            penalty.is_plain
+            not isinstance(penalty, GroupLasso)
+            # A constant column has no unit in which to hold it off zero.
+            and not penalty.feasible(0 * whole.start)[:, whole.scaling.spread == 0].any()
             and len(whole.start) == 1
             and not (whole.data.is_sharded or whole.has_straights)
             and not (matrix.is_sparse and matrix.shape[0] > 4000)
@@ -60,7 +63,7 @@ class Chords:
     def __init__(self, whole: RowObjective) -> None:
         self._whole, self._copied = whole, 0
         self._factor = Factor.of(
-            np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf, 0, 0, 0]), 0
+            np.empty(0), np.empty(0, np.intp), np.array([0, 1, np.inf, 0, 0, 0, 0]), 0
         )
 
     @cached_property
@@ -124,6 +127,7 @@ class Chords:
         l1 = np.where(spread > 0, ratio * factors * per_spread, 1e200)
         l2 = (1 - ratio) * factors * per_spread**2
         strengths = np.array([l1, l2, spread / (ratio * np.where(factors > 0, factors, 1))])
+        self._factor.lower[:], self._factor.upper[:] = penalty.box_in(spread)
         terms = np.empty((len(alphas), 7))
         terms[:, 0], terms[:, 3] = alphas, np.sqrt(2 * part.null_value)
         terms[:, 1:3] = [(each.tol, each.violation) for each in limits]
@@ -138,13 +142,13 @@ class Chords:
         arguments = rows, self._factor, W, G, terms, strengths, steps, pauses
         while (done := follow_chords(*arguments)) == NEEDS_GRADIENT:
             G[3 + int(state[MODEL])] = self._gradient(W[3 + int(state[MODEL])])
-        W, G = W[3 : 3 + done, None] * per_spread, G[3 : 3 + done, None] * spread
+        W, G = penalty.from_units(W[3 : 3 + done, None], spread), G[3 : 3 + done, None] * spread
         for index in range(done)[-trail.length :]:
             trail.add(float(alphas[index]), W[index], G[index])
         return W, steps[:done]
 
     def _gradient(self, w: Floats) -> Floats:
-        rows, active = self._rows, self._factor.order[: int(self._factor.state[COUNT])]
+        rows, active = self._rows, self._factor.order[: int(self._factor.state[USED])]
 
         def of_lines(span: slice) -> tuple[Floats]:
             gradient, stop = np.empty_like(w), min(16 * span.stop, len(rows.offset))

@@ -8,21 +8,26 @@ from taut.arrays import Floats, Integers
 from taut.compiled import call_on_run, inlined, kernel, prefetch
 from taut.losses.loops import Run
 from taut.solvers.factor_kernel import (
+    HIGH,
+    LOW,
+    SCRATCH_ROWS,
     Array,
     dot,
     drop,
     extend,
     four_dots,
     largest,
+    next_corners,
     row_of,
-    solve_on_signs,
+    solve_between_corners,
 )
 
 # In `Rows.work`: eta less the offset, weighted slopes and curvatures, and the first of four more.
 ETA, SLOPES, CURVATURES, SPARE = range(4)
 # In `Factor.state`: the active coordinates, a step's multiple, and the evaluations lost to age.
 # Then where a call has got to: the model, its steps so far, and its last error.
-COUNT, STRIDE, WASTE, MODEL, STEP, ERROR = range(6)
+# `order[COUNT:USED]` are the coordinates that are not active, yet not zero, as on a bound.
+COUNT, STRIDE, WASTE, MODEL, STEP, ERROR, USED = range(7)
 NEEDS_GRADIENT = -1
 
 
@@ -37,7 +42,7 @@ class Rows(NamedTuple):
 
 
 class Factor(NamedTuple):
-    """The factor, with a step's `scratch`, its strengths, and the model and gradient before it."""
+    """The factor, with a step's `scratch`, its penalty, and the model and gradient before it."""
 
     L: Floats
     order: Integers
@@ -45,13 +50,15 @@ class Factor(NamedTuple):
     scratch: Floats
     l1: Floats
     l2: Floats
+    lower: Floats
+    upper: Floats
     extra: Floats
     before: Floats
     earlier: Floats
 
     @classmethod
     def of(cls, L: Floats, order: Integers, state: Floats, size: int) -> Factor:
-        return cls(L, order, state, np.zeros((7, size)), *np.zeros((5, size)))
+        return cls(L, order, state, np.zeros((SCRATCH_ROWS, size)), *np.zeros((7, size)))
 
 
 @inlined
@@ -143,13 +150,14 @@ def _fill(rows: Rows, L: Floats, order: Integers, old: int, count: int) -> None:
 @inlined
 def _step(rows: Rows, factor: Factor, w: Floats, gradient: Floats, kept: int) -> None:
     """Settle who is active, make the factor anew past its first `kept` rows, and move `w`."""
-    L, order, state, scratch, l1, l2, extra, _, _ = factor
-    pull, signs, urge, count = scratch[4], scratch[5], scratch[6], int(state[COUNT])
+    L, order, state, scratch, l1, l2, lower, upper, extra, _, _ = factor
+    pull, urge, count = scratch[4], scratch[6], int(state[COUNT])
     for j in range(len(w)):
-        signs[j] = np.sign(w[j] if w[j] != 0 else -gradient[j])
-        pull[j] = -gradient[j] - l2[j] * w[j] - l1[j] * signs[j]
-        urge[j] = np.inf if w[j] != 0 else pull[j] * signs[j]
-        signs[j] *= l1[j] > 0
+        pull[j], urge[j], scratch[LOW, j], scratch[HIGH, j] = next_corners(
+            w[j], -gradient[j] - l2[j] * w[j], l1[j], lower[j], upper[j]
+        )
+        if w[j] != 0 and lower[j] < w[j] < upper[j]:
+            urge[j] = np.inf
     noise = 0.0
     for i in range(count - 1, -1, -1):
         j = order[i]
@@ -167,7 +175,7 @@ def _step(rows: Rows, factor: Factor, w: Floats, gradient: Floats, kept: int) ->
     room, noise = 24 + count // 16, 1.5 * np.sqrt(noise)
     while True:
         best = largest(urge, len(w))
-        room -= w[best] == 0
+        room -= urge[best] < np.inf
         if not urge[best] > noise or room < 0:
             break
         order[count], urge[best] = best, 0.0
@@ -179,7 +187,15 @@ def _step(rows: Rows, factor: Factor, w: Floats, gradient: Floats, kept: int) ->
     extend(L, extra, order, kept, count)
     for i in range(count):
         scratch[0, i] = state[STRIDE] * pull[order[i]]
-    state[COUNT] = solve_on_signs(L, order, count, w, signs, scratch)
+    state[COUNT] = count = solve_between_corners(L, order, count, w, scratch)
+    for j in range(len(w)):
+        urge[j] = w[j]
+    for i in range(count):
+        urge[order[i]] = 0.0
+    for j in range(len(w)):
+        if urge[j] != 0:
+            order[count], count = j, count + 1
+    state[USED] = count
 
 
 @inlined
@@ -189,7 +205,10 @@ def _shortfall(w: Floats, gradient: Floats, factor: Factor, units: Floats, goal:
     gap = worst = beyond = penalty = 0.0
     for j in range(len(w)):
         pull = gradient[j] + l2[j] * w[j]
-        off = abs(pull + l1[j] * np.sign(w[j])) if w[j] != 0 else max(abs(pull) - l1[j], 0.0)
+        off = next_corners(w[j], -pull, l1[j], factor.lower[j], factor.upper[j])[1]
+        if off == 0:
+            # A bound may take up the rest.
+            pull = -l1[j] * np.sign(w[j])
         worst = max(worst, off * units[j])
         if l1[j] == 0:
             gap += 2 * off * (abs(w[j]) + goal[3])
@@ -230,6 +249,8 @@ def _guess(
             gradient[j] += mix[back] * G[model + 2 - back, j]
         if strengths[0, j] > 0 and w[j] * W[model + 2, j] <= 0:
             w[j] = 0.0
+        last, lower, upper = W[model + 2, j], factor.lower[j], factor.upper[j]
+        w[j] = min(max(w[j], lower), upper) if lower < last < upper else last
 
 
 @inlined
@@ -293,6 +314,6 @@ def follow_chords(
         state[STEP] = step + 1
         if pauses:
             return NEEDS_GRADIENT
-        active = factor.order[: int(state[COUNT])]
+        active = factor.order[: int(state[USED])]
         gradient_of(rows, np.intp(0), len(rows.offset), w, active, gradient)
     return len(terms)

@@ -1,9 +1,10 @@
 """The Cholesky factor of an active set, for kernels to update and to step with.
 
-The non-zero coordinates `order[:count]` have a factor `L` of their Hessian, updated in O(count**2)
-as each joins or leaves. A step solves on their signs, stopping to drop any that reaches zero. `L`
-factors `H + diag(extra)`, where `extra` is at least `l2`, plus a little that keeps dependent
-columns solvable. Steps start from the true residual, so `extra` does not bias the answer.
+A coordinate's penalty has corners at its bounds, and at zero if it has an L1 term. Those that are
+between corners, `order[:count]`, have a factor `L` of their Hessian, updated in O(count**2) as each
+joins or leaves. A step solves for them, stopping to drop any that reaches a corner. `L` factors
+`H + diag(extra)`, where `extra` is at least `l2`, plus a little that keeps dependent columns
+solvable. Steps start from the true residual, so `extra` does not bias the answer.
 """
 
 from typing import Any
@@ -15,6 +16,9 @@ from taut.arrays import Floats, Integers
 from taut.compiled import inlined, kernel
 
 type Array = NDArray[Any]
+
+# A step's scratch has so many rows. Two hold the corners that each coordinate moves between.
+LOW, HIGH, SCRATCH_ROWS = 7, 8, 9
 
 
 @inlined
@@ -181,11 +185,26 @@ def _backward(L: Floats, x: Floats, count: int) -> None:
                 x[j] -= xa * a[j] + xb * b[j] + xc * c[j] + xd * d[j]
 
 
+@inlined
+def next_corners(
+    w: float, force: float, l1: float, lower: float, upper: float
+) -> tuple[float, float, float, float]:
+    """`force` is the smooth part's, downhill. Returns the whole pull, its urge, and the corners.
+
+    The urge is the pull's size, or zero where a corner holds `w` against it.
+    """
+    side = np.sign(w if w != 0 else force) if l1 > 0 else 0.0
+    low = max(lower, 0.0) if side > 0 else lower
+    high = min(upper, 0.0) if side < 0 else upper
+    pull = force - l1 * side
+    return pull, abs(pull) if (w < high if pull > 0 else w > low) else 0.0, low, high
+
+
 @kernel
-def solve_on_signs(
-    L: Floats, order: Integers, count: int, w: Floats, signs: Floats, scratch: Floats
+def solve_between_corners(
+    L: Floats, order: Integers, count: int, w: Floats, scratch: Floats
 ) -> int:
-    """Move towards `(L L')^-1 scratch[0]`, dropping what reaches zero. Returns the new count."""
+    """Move towards `(L L')^-1 scratch[0]`, dropping what meets a corner. Returns the new count."""
     y, move = scratch[0], scratch[1]
     _forward(L, y, count)
     while True:
@@ -194,17 +213,20 @@ def solve_on_signs(
         _backward(L, move, count)
         length, blocking = 1.0, -1
         for i in range(count):
-            if signs[order[i]] * (w[order[i]] + length * move[i]) < 0:
-                length, blocking = -w[order[i]] / move[i], i
+            j = order[i]
+            reached = w[j] + length * move[i]
+            if reached < scratch[LOW, j] or reached > scratch[HIGH, j]:
+                length, blocking = (scratch[HIGH if move[i] > 0 else LOW, j] - w[j]) / move[i], i
         for i in range(count):
             w[order[i]] += length * move[i]
             y[i] *= 1 - length
         if blocking < 0:
             return count
-        w[order[blocking]] = 0.0
         for i in range(count - 1, -1, -1):
             j = order[i]
-            if signs[j] * move[i] < 0 and signs[j] * w[j] <= 0:
-                w[j] = 0.0
+            corner = scratch[HIGH if move[i] > 0 else LOW, j]
+            w[j] = min(max(w[j], scratch[LOW, j]), scratch[HIGH, j])
+            if i == blocking or (move[i] != 0 and w[j] == corner):
+                w[j] = corner
                 drop(L, order, y, scratch[2:], i, count)
                 count -= 1

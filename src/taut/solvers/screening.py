@@ -107,7 +107,7 @@ def from_few_products(
     sums = whole.sums_of(combined)
 
     relative, spans = basis / strengths, cut(sums.shape[1], count * sums.shape[1] >> 16)
-    reach = np.concatenate([np.abs(relative @ sums[:, span]).max(axis=0) for span in spans])
+    reach = np.concatenate([penalty.on(span).pressure(relative @ sums[:, span]) for span in spans])
     reach += scaling.spread * (missed[:, dropped - 1, None] / strengths).max() * bool(dropped)
     reach[columns] = np.inf
     seen = np.flatnonzero(reach > _IN_SIGHT * penalty.factors)

@@ -1,4 +1,4 @@
-"""Lasso and elastic-net paths."""
+"""Lasso and elastic-net paths, and ridge paths within bounds."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from taut.arrays import EVERY, Booleans, Floats, Integers
 from taut.matrices.base import in_cache
 from taut.objectives.base import Evaluation, Objective
 from taut.objectives.quadratic import Quadratic
-from taut.penalties import ElasticNet
+from taut.penalties import ElasticNet, GroupLasso
 from taut.solvers.active_set import ActiveSet
 from taut.solvers.base import Limits, Solutions
 from taut.solvers.certificate import certify_many, is_certified
@@ -55,7 +55,9 @@ class GramPath:
 
     def solve(self, alphas: Floats, limits: Limits) -> Iterator[Solutions]:
         objective, scaling = self.objective, self.objective.scaling
-        route, wanted = _with_stepping_stones(self._alpha, alphas)
+        route, wanted = alphas, np.ones(len(alphas), bool)
+        if self._penalty.l1_ratio:
+            route, wanted = _with_stepping_stones(self._alpha, alphas)
         size = math.sqrt(2 * objective.null_value + objective.start[0, 0] ** 2)
         penalty = self._penalty.at(route)
         W, steps = self._follow(penalty, size, limits)
@@ -177,7 +179,9 @@ class WorkingSetPath:
             # No column can be missed, so only the memory for predictions limits a batch.
             count = max(self.objective.models_at_once, self._working.alphas_per_pass)
             return min(count, len(alphas)), self._outside().nonzero()[0]
-        room = max(min(size, 700), size // 4, 250) * (1 if self._penalty.is_plain else 3)
+        room = max(min(size, 700), size // 4, 250) * (
+            3 if isinstance(self._penalty, GroupLasso) else 1
+        )
         count = min(len(alphas), self._working.alphas_per_pass)
         while True:
             alpha = alphas[count - 1]

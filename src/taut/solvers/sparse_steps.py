@@ -21,7 +21,7 @@ _OVERSHOOT = 1.2
 
 def _in_play(w: Floats, gradient: Floats, penalty: ElasticNet, share: float) -> Booleans:
     """Coordinates that are non-zero, or whose gradient has reached `share` of the L1 strength."""
-    return np.asarray((w != 0) | (np.abs(gradient) >= share * penalty.l1))
+    return np.asarray((w != 0) | (np.abs(penalty.inwards(gradient)) >= share * penalty.l1))
 
 
 class GramStep:
@@ -79,9 +79,14 @@ class GramStep:
         error = np.abs(penalty.least_subgradient(w, gradient) * scaling.per_spread).max()
         slack = 0.02 * reduction * error * pick(scaling.spread) + 1e-300
         base, start = pick(w), self.active.w
-        # Starting at `w` wherever the signs agree spares a product with the Hessian.
-        np.copyto(start, base, where=start * base > 0)
-        self.active.minimise(base, pick(gradient), pick(penalty.l1), pick(penalty.l2), slack, 100)
+        # Starting at `w` wherever no corner is near spares a product with the Hessian.
+        box, is_alike = None, start * base > 0
+        if penalty.box is not None:
+            box = np.array([pick(bound) for bound in penalty.box])
+            is_alike &= (box[0] < np.minimum(start, base)) & (np.maximum(start, base) < box[1])
+        np.copyto(start, base, where=is_alike)
+        strengths = pick(penalty.l1), pick(penalty.l2)
+        self.active.minimise(base, pick(gradient), *strengths, slack, 100, box)
         target = np.zeros_like(w)
         target[self._covered] = self.active.w
         return target
@@ -160,6 +165,7 @@ class CoordinateStep:
                 penalty.l1[0, columns] / scale,
                 penalty.l2[0, columns] / scale**2,
                 scale * (columns > 0),
+                *penalty.on(columns).box_in(scale),
             ]
         )
         goal = reduction * np.abs(penalty.least_subgradient(w, gradient)[:, 1:]).max(initial=0)
@@ -178,13 +184,13 @@ class CoordinateStep:
                 break
         raw[outputs, columns] = values
         raw[:, 0] += raw @ scaling.shift
-        return raw / np.where(scaling.scale > 0, scaling.scale, np.inf), settled
+        return penalty.from_units(raw, scaling.scale), settled
 
     def _on_signs(self, w: Floats, gradient: Floats, swept: Floats, penalty: ElasticNet) -> Floats:
         times = self._hessian.times
         gradient = gradient + times(swept - w)
         diagonal = self._hessian.diagonal() + penalty.l2
-        scales = 1 / np.where((swept != 0) & (diagonal > 0), diagonal, np.inf)
+        scales = 1 / np.where(penalty.is_between_corners(swept) & (diagonal > 0), diagonal, np.inf)
 
         def product(v: Floats) -> Floats:
             self.sweeps += 1
@@ -194,8 +200,7 @@ class CoordinateStep:
             product, penalty.least_subgradient(swept, gradient), scales, 0.03, 100
         )
         for length in 0.3 ** np.arange(6):
-            trial: Floats = swept - length * move
-            trial[(trial * swept < 0) & (penalty.l1 > 0)] = 0
+            trial = penalty.kept_on_side(swept - length * move, swept)
             change = trial - swept
             if np.vdot(gradient + times(change) / 2, change) < penalty.value(swept) - penalty.value(
                 trial

@@ -38,7 +38,8 @@ class WorkingSet:
     def __init__(
         self, whole: RowObjective, penalty: ElasticNet, w: Floats, gradient: Floats, exact: bool
     ) -> None:
-        self._whole, self._exact, self._is_plain = whole, exact, penalty.is_plain
+        self._whole, self._exact = whole, exact
+        self._is_separable = not isinstance(penalty, GroupLasso)
         self._can_sweep = (
             isinstance(penalty, GroupLasso)
             and penalty.box is None
@@ -153,7 +154,7 @@ class WorkingSet:
         """The gradient on every column, at models on `columns`: exact where `penalty` cares."""
         whole, matrix = self._whole, self._whole.data.matrix
         exact = self._part if self._store.dtype is np.float64 else whole.on(self.columns)
-        may_screen = self._is_plain and exact is self._part and self._store.extract is not None
+        may_screen = self._is_separable and exact is self._part and self._store.extract is not None
         if may_screen and self._has_dear_products and len(W) > 2:
             check = from_few_products(whole, exact, self.columns, W, penalty)
         elif may_screen and isinstance(matrix, Sparse) and matrix.shape[1] > NARROW:
@@ -188,23 +189,23 @@ class WorkingSet:
         matrix = self._whole.data.matrix
         (rows, width), size = matrix.shape, len(self.columns)
         is_wide = not matrix.is_sparse and matrix.stored > 4e6 and width > max(5 * size, rows)
-        return self._is_plain and (matrix.is_implicit or is_wide)
+        return self._is_separable and (matrix.is_implicit or is_wide)
 
     def _precision(self) -> Any:
         """The type in which to copy the columns, or None to read them in place."""
         matrix, needs_columns = self._whole.data.matrix, self._coordinates > self._largest_gram
         if self._whole.data.is_sharded:
             # A Gram block of squared loss reads each column once, and then needs no rows.
-            is_summed = self._whole.quadratic and self._is_plain and not needs_columns
+            is_summed = self._whole.quadratic and self._is_separable and not needs_columns
             return None if is_summed else np.float64
         if matrix.is_sparse:
             return np.float64
         rows = matrix.shape[0]
-        is_summed = self._whole.quadratic and self._is_plain and not self._chords
+        is_summed = self._whole.quadratic and self._is_separable and not self._chords
         is_screened = self._has_dear_products and rows * len(self.columns) <= 1 << 22
         rough = not (self._exact or is_screened) and (needs_columns or not is_summed)
         # A lasso has at most a coefficient for each row, and groups several.
-        reach = min(rows * (1 if self._is_plain else 4), matrix.shape[1])
+        reach = min(rows * (1 if self._is_separable else 4), matrix.shape[1])
         dtype = np.float32 if rough and rows * reach > 1 << 21 else np.float64
         # A search holds some 40 numbers for each row besides.
         room = min(allowance(matrix), 1.25 * allowance(matrix) - 320 * rows)
@@ -216,7 +217,7 @@ class WorkingSet:
         part, extract, self._chords = self._part, self._store.extract, None
         # Coordinate descent would take a pass over the shards for each coordinate.
         is_too_many = part.data.is_sharded and self._coordinates > self._largest_gram
-        if is_too_many or not self._is_plain:
+        if is_too_many or not self._is_separable:
             stepper, source = self._newton.stepper if self._newton else None, self._gram_source()
             if not isinstance(stepper, ProjectedStep):
                 stepper = ProjectedStep(part, source)
