@@ -190,7 +190,7 @@ def test_a_released_rotation_is_freed_without_the_garbage_collector():
     X, y = draw("logistic", 30, 300)
     problem = Problem.of(X, 1.0 * y[None], None, Settings(loss="logistic"))
     objective = problem.row_objective(problem.data)
-    held = weakref.ref(RotatedProposer(objective, Limits(1e-4, 100), 1e8))
+    held = weakref.ref(RotatedProposer(objective, np.empty(0, int), Limits(1e-4, 100), 1e8))
     assert held() is None
 
 

@@ -79,7 +79,7 @@ def _from_rows(
     spectrum: RowSpectrum, data: Data, alphas: Floats, unit: float
 ) -> tuple[Floats, Floats]:
     values, vectors = spectrum.eigen
-    if spectrum.lift:
+    if spectrum.lifted:
         values, vectors = values[:-1], vectors[:, :-1]
     left = alphas / (values[:, None] + alphas)
     squares = sum((vectors @ (pull[:, None] * left)) ** 2 for pull in spectrum.residuals @ vectors)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from taut.arrays import Floats
+from taut.arrays import Floats, Integers
 from taut.losses import Loss
 from taut.matrices import products
 from taut.matrices.base import Matrix, repays_eliminating
@@ -30,7 +30,7 @@ from taut.solvers.rotated import RotatedProposer
 from taut.solvers.side_by_side import SideBySide
 from taut.solvers.small_newton import SmallNewton
 from taut.solvers.smooth_path import NewtonPath
-from taut.solvers.spectral import ColumnSpectrum, RowSpectrum
+from taut.solvers.spectral import ColumnSpectrum, PartialSpectrum, RowSpectrum
 from taut.solvers.subsets.path import SubsetPath
 from taut.solvers.unpenalised import Unpenalised, can_factor
 
@@ -270,9 +270,12 @@ class Job:
 
     def _smooth(self, objective: Objective, penalty: ElasticNet) -> PathSolver:
         newton = NewtonPath(objective, penalty, self.memory)
-        is_even = penalty.is_plain and self.per_column.factors is None
-        if not is_even:
+        factors = self.per_column.factors
+        if not penalty.is_plain or (factors is not None and not np.isin(factors, (0, 1)).all()):
             return newton
+        if len(free := penalty.free[1:][objective.scaling.spread[penalty.free[1:]] > 0]):
+            make = self._proposer_beside(objective, free)
+            return DirectPath([make], newton, penalty) if make else newton
         makers = [make] if (make := self._proposer(objective, newton.factored)) else []
         if steps := self._steps_without_a_factor(objective, newton.factored):
             assert isinstance(objective, RowObjective)
@@ -311,10 +314,8 @@ class Job:
         if self.many_alphas and SideBySide.suits(objective) and not is_wide:
             return partial(SideBySide, objective, self.penalty(objective), self.limits)
         may_ascend = not factored and self.loss.is_bounded and self._by_dual_ascent(objective)
-        if self.by_kernel and objective.quadratic:
-            return partial(RowSpectrum, objective)
-        if self.by_kernel and (self.many_alphas or not may_ascend):
-            return partial(RotatedProposer, objective, self.limits, self.memory / self.fits)
+        if self.by_kernel and (objective.quadratic or self.many_alphas or not may_ascend):
+            return self._by_rows(objective, np.empty(0, np.intp))
         if objective.quadratic and self.many_alphas:
             return partial(Lanczos, objective, self.limits)
         if may_ascend:
@@ -322,6 +323,22 @@ class Job:
 
             return partial(DualAscent, objective, self.limits)
         return None
+
+    def _proposer_beside(
+        self, objective: Objective, free: Integers
+    ) -> Callable[[], Proposer] | None:
+        """The same where some columns are `free` of the penalty."""
+        if isinstance(objective, Quadratic):
+            repays = self.many_alphas and not isinstance(objective, SparseQuadratic)
+            return partial(PartialSpectrum, objective, free) if repays else None
+        assert isinstance(objective, RowObjective)
+        is_few = 2 * len(free) < objective.data.count
+        return self._by_rows(objective, free) if self.by_kernel and is_few else None
+
+    def _by_rows(self, objective: RowObjective, free: Integers) -> Callable[[], Proposer]:
+        if objective.quadratic:
+            return partial(RowSpectrum, objective, free)
+        return partial(RotatedProposer, objective, free, self.limits, self.memory / self.fits)
 
     def _by_dual_ascent(self, objective: Objective) -> bool:
         rows, columns = self.matrix.shape

@@ -87,8 +87,8 @@ class SideBySide:
                 eta -= change
                 continue
             least, gradient = values, objective.sums_of(multiples) + l2 * W
-            # About the certificate's gap, in which the intercepts count at first order.
-            gaps = penalty.conjugate(gradient) + 4 * np.abs(gradient[..., 0]).sum(axis=-1)
+            # About the certificate's gap, in which the free columns count at first order.
+            gaps = penalty.conjugate(gradient) + 4 * np.abs(gradient[..., penalty.free]).sum((1, 2))
             if not gaps.max() > self._goal:
                 return True
             diagonal, coupling = per_row = loss.hessian(y, eta)
