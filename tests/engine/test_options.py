@@ -15,6 +15,7 @@ from sklearn.model_selection import TimeSeriesSplit
 import taut
 from taut.solvers import class_blocks
 from taut.solvers.group_sweeps import GroupSweeps
+from taut.solvers.projected_steps import ProjectedStep
 
 LOSSES = ["squared", "huber", "poisson", "gamma", "logistic", "softmax", "squared_hinge"]
 
@@ -374,16 +375,16 @@ def test_groups_that_share_a_factor_settle_in_few_steps(loss):
 
 
 def test_sweeps_that_make_headway_are_kept_though_their_goal_is_out_of_reach(monkeypatch):
-    verdicts, minimise = [], GroupSweeps.minimise
+    calls, minimise = [], GroupSweeps.minimise
 
     def with_no_goal(self, *arguments):
-        w, suffice = minimise(self, *arguments[:-1], -1.0)
-        verdicts.append(suffice)
-        return w, suffice
+        calls.append(self)
+        return minimise(self, *arguments[:-1], 1e-300)
 
     monkeypatch.setattr(GroupSweeps, "minimise", with_no_goal)
-    check_group_path("squared", *with_a_shared_factor(600, 600), 6, alphas=[0.05, 0.03])
-    assert set(verdicts) == {True}
+    monkeypatch.setattr(ProjectedStep, "_proximal_step", lambda *_: pytest.fail("They gave up."))
+    check_group_path("squared", *with_a_shared_factor(500, 600), 6, alphas=[0.05, 0.03], tol=1e-7)
+    assert calls
 
 
 def check_group_path(loss, X, y, size, **given):

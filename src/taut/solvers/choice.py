@@ -221,6 +221,8 @@ class Job:
         is_bounded = self.many_alphas and penalty.box is not None and len(objective.start) == 1
         if not (self.l1_ratio or (is_bounded and type(objective) is Quadratic)):
             return self._smooth(objective, penalty)
+        if isinstance(objective, Quadratic) and isinstance(penalty, GroupLasso):
+            return self._summed_groups(objective, penalty)
         solver = self._sparse(objective, penalty)
         if len(penalty.free) > 1 or penalty.box is not None:
             base = base_model(objective, penalty)
@@ -232,9 +234,21 @@ class Job:
         repays = bool(self.l1_ratio) or (self.many_alphas and not objective.quadratic)
         return repays and len(objective.start) == 1 and objective.data.matrix.is_mostly_levels
 
+    def _summed_groups(self, objective: Quadratic, penalty: ElasticNet) -> PathSolver:
+        newton = NewtonPath(objective, penalty, self.memory)
+        if len(penalty.free) > 1 or penalty.box is not None:
+            base = base_model(objective, penalty)
+            newton.restart(float(penalty.dual_norm(base.gradient)), base.w)
+        # Only a path repays loading Numba, and tight limits are beyond 16 bits.
+        if self.many_alphas and self.limits.tol >= 1e-6 and type(objective) is Quadratic:
+            from taut.solvers.group_sweeps import GroupSweeps, SummedGroups
+
+            if GroupSweeps.suit(objective, penalty):
+                make = partial(SummedGroups, objective, penalty, self.limits)
+                return DirectPath([make], newton, penalty)
+        return newton
+
     def _sparse(self, objective: Objective, penalty: ElasticNet) -> PathSolver:
-        if isinstance(objective, Quadratic) and isinstance(penalty, GroupLasso):
-            return NewtonPath(objective, penalty, self.memory)
         # Only these need Numba, which is slow to load.
         from taut.solvers.level_paths import SummedLevelPath, levels_in_gram
         from taut.solvers.sparse_path import GramPath, WorkingSetPath

@@ -46,6 +46,8 @@ _WORTH_SHARING = 2_000_000
 class Chords:
     """The loop sees each column centred and at unit spread, in single precision."""
 
+    name = "active set"
+
     @staticmethod
     def suit(whole: RowObjective, penalty: ElasticNet) -> bool:
         matrix = whole.data.matrix
@@ -85,7 +87,7 @@ class Chords:
         size, length = len(columns), len(self._rows.offset)
         if np.count_nonzero(trail.latest) > _LARGEST_SUPPORT:
             return False
-        self._part, pool = self._whole.on(columns), extract.columns.whole.dense
+        pool = extract.columns.whole.dense
         if pool.dtype != np.float32:
             if size * length > _LARGEST_COPY:
                 return False
@@ -110,10 +112,10 @@ class Chords:
         return pool
 
     def follow(
-        self, trail: Trail, penalty: ElasticNet, limits: list[Limits]
+        self, part: RowObjective, trail: Trail, penalty: ElasticNet, limits: list[Limits]
     ) -> tuple[Floats, Integers]:
         """The models at the first of `penalty`'s alphas, as far as they settle, and their steps."""
-        alphas, part, rows = np.asarray(penalty.alpha), self._part, self._rows
+        alphas, rows = np.asarray(penalty.alpha), self._rows
         spread, per_spread = part.scaling.spread, part.scaling.per_spread
         trail.require_gradient(alphas[0], part)
         known, models, gradients = trail.last_three(alphas[0])

@@ -26,6 +26,8 @@ LARGEST_BLOCK = 3000
 # Up to this many coordinates, a factorisation costs less than the Python around a few products.
 _ALWAYS_FACTORED = 200
 _TURNS = 30
+# Sweeps that cut the error to this share are worth going on with, even if the goal is further.
+_HEADWAY = 0.1
 
 
 class ProjectedStep:
@@ -57,9 +59,7 @@ class ProjectedStep:
 
             assert isinstance(objective, RowObjective)
             self._sweeps = self._sweeps or GroupSweeps(objective.data.weights)
-            self._sweeps.widen(
-                extract.columns.whole.dense[: objective.start.size], objective.scaling.scale
-            )
+            self._sweeps.widen(extract.columns.whole.dense[: objective.start.size])
         self._objective, self._source = objective, source or objective
         self._is_shared = objective.quadratic or len(objective.start) == 1
         self._order = objective.start[: 1 if self._is_shared else None].size
@@ -123,11 +123,13 @@ class ProjectedStep:
 
         x = penalty.feasible(w)
         slope = gradient if np.array_equal(x, w) else gradient + self._times(x - w)
-        goal, least = reduction * error(x, slope), np.inf
+        first, least = error(x, slope), np.inf
+        goal = reduction * first
         if self._sweeps:
-            assert isinstance(penalty, GroupLasso)
-            swept, suffices = self._sweeps.minimise(x, slope, penalty, goal)
-            if suffices:
+            # Their 16-bit columns are good for no more.
+            goal = max(goal, 1e-4 * first)
+            swept, there = self._sweeps.minimise(x, slope, self._objective, penalty, goal)
+            if error(swept, there) <= max(goal, _HEADWAY * first):
                 return swept
             self._sweeps, self._is_hard = None, True
             x, slope = swept, slope + self._times(swept - x)

@@ -10,15 +10,18 @@ from taut.penalties import ElasticNet
 from taut.solvers.newton import Stepper
 
 
-def extrapolation(alphas: Floats) -> Floats:
+def extrapolation(alphas: Floats, bend: float = 1.0) -> Floats:
     """For each of descending `alphas` past the third: weights for the three before, nearest first.
 
-    They fit a parabola in log alpha, or keep to the nearest where that would reach too far.
+    They fit a parabola in log alpha, or keep to the nearest where that would reach too far. With
+    less `bend` than one, it is blended with the line through the nearest two.
     """
     logs = np.log(alphas)
     a, b, c = logs[2:-1] - logs[3:], logs[1:-2] - logs[3:], logs[:-3] - logs[3:]
     mix = np.array([b * c * (c - b), a * c * (a - c), a * b * (b - a)])
     mix /= (b - a) * (c - a) * (c - b)
+    if bend < 1:
+        mix += (1 - bend) * (np.array([b, -a, 0 * a]) / (b - a) - mix)
     mix[:, ~((np.abs(mix).sum(axis=0) <= 12) & (a <= 0.4))] = [[1], [0], [0]]
     return np.asarray(mix.T)
 

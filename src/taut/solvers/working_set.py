@@ -16,7 +16,7 @@ from taut.solvers.active_set import ActiveSet
 from taut.solvers.base import Limits, allowance
 from taut.solvers.certificate import magnitude
 from taut.solvers.chords import Chords
-from taut.solvers.group_sweeps import LARGEST_GROUP
+from taut.solvers.group_sweeps import GroupSweeps
 from taut.solvers.growing_square import GrowingSquare
 from taut.solvers.newton import Newton
 from taut.solvers.projected_steps import ProjectedStep
@@ -40,19 +40,19 @@ class WorkingSet:
     ) -> None:
         self._whole, self._exact = whole, exact
         self._is_separable = not isinstance(penalty, GroupLasso)
-        self._can_sweep = (
-            isinstance(penalty, GroupLasso)
-            and penalty.box is None
-            and len(w) == 1
-            and not whole.data.matrix.is_sparse
-            and np.bincount(penalty.groups).max() <= LARGEST_GROUP
-        )
+        is_at_hand = not (whole.data.matrix.is_sparse or whole.data.is_sharded)
+        self._can_sweep = is_at_hand and GroupSweeps.suit(whole, penalty)
         self.columns = _first_columns(penalty, w)
         self._trail = Trail(float(penalty.alpha), w[:, self.columns], length=12)
         self._store, self._part = Store(whole, None), whole
         self._newton: Newton | None = None
         self._most_sweeps, self._may_be_diagonal = 0, not whole.quadratic and len(w) == 1
-        self._chords = Chords(whole) if not exact and Chords.suit(whole, penalty) else None
+        # A compiled loop over several alphas, until it gives up.
+        self._loop: Chords | GroupSweeps | None = None
+        if not exact and Chords.suit(whole, penalty):
+            self._loop = Chords(whole)
+        elif not exact and self._can_sweep and not whole.has_straights:
+            self._loop = GroupSweeps.of(whole)
         self._by_row: ByRow | None = None
         self._rare: RareColumns | None = None
         # The last check, after its alphas.
@@ -68,29 +68,31 @@ class WorkingSet:
 
     @property
     def name(self) -> str:
-        return self._newton.stepper.name if self._newton else GramStep.name
+        return self._newton.stepper.name if self._newton else (self._loop or GramStep).name
 
     @property
     def spare(self) -> int:
         """Idle columns to bear. A Hessian that is rebuilt now and then pays each time for them."""
-        return 1000 if self._chords or self._whole.quadratic else 250
+        return 1000 if self._loop or self._whole.quadratic else 250
 
     @property
     def alphas_per_pass(self) -> int:
         """More need more idle columns, to cover a longer forecast."""
         is_wide = len(self._whole.scaling.scale) > 50 * (len(self.columns) + 100)
-        return (12 if self._chords or self._can_sweep else 8) * (1 + is_wide)
+        return (12 if self._loop or self._can_sweep else 8) * (1 + is_wide)
 
     @property
     def wants_every_column(self) -> bool:
         """Whether they would cost less than finding out which are needed."""
         rows, columns = self._whole.data.matrix.shape
-        return bool(self._chords) and columns <= 1000 and rows * columns <= 2e6
+        return bool(self._loop) and columns <= 1000 and rows * columns <= 2e6
 
     @property
     def nbytes(self) -> int:
-        gram = 16 * self._coordinates**2 if self.name != CoordinateStep.name else 0
-        copies = self._store.extract, self._chords, self._by_row
+        gram = (
+            16 * self._coordinates**2 * (self.name not in (CoordinateStep.name, GroupSweeps.name))
+        )
+        copies = self._store.extract, self._loop, self._by_row
         return gram + sum(copy.nbytes for copy in copies if copy)
 
     def grow(self, new: Integers) -> None:
@@ -103,18 +105,25 @@ class WorkingSet:
             self._newton, self._part = None, self._whole
             self._store = Store(self._whole, dtype)
         self._part = self._store.hold(self.columns)
-        extract = self._store.extract if self._coordinates <= self._largest_gram else None
-        if not (
-            self._chords and extract and self._chords.widen(self.columns, extract, self._trail)
-        ):
+        if not self._widen_loop():
             self._choose_method()
+
+    def _widen_loop(self) -> bool:
+        loop, extract = self._loop, self._store.extract
+        if loop is None or extract is None:
+            return False
+        if isinstance(loop, GroupSweeps):
+            loop.widen(extract.columns.whole.dense[: len(self.columns)])
+            return True
+        is_small = self._coordinates <= self._largest_gram
+        return is_small and loop.widen(self.columns, extract, self._trail)
 
     def solve(self, penalty: ElasticNet, limits: list[Limits]) -> tuple[Floats, Integers]:
         """The model and the steps at each of `penalty`'s alphas. It is on `columns`."""
         W = np.empty((len(limits), *self._part.start.shape))
         steps, done = np.empty(len(limits), np.intp), 0
-        if self._chords:
-            found, taken = self._chords.follow(self._trail, penalty, limits)
+        if self._loop:
+            found, taken = self._loop.follow(self._part, self._trail, penalty, limits)
             done = len(found)
             W[:done], steps[:done] = found, taken
             if done < len(limits):
@@ -201,7 +210,7 @@ class WorkingSet:
         if matrix.is_sparse:
             return np.float64
         rows = matrix.shape[0]
-        is_summed = self._whole.quadratic and self._is_separable and not self._chords
+        is_summed = self._whole.quadratic and self._is_separable and not self._loop
         is_screened = self._has_dear_products and rows * len(self.columns) <= 1 << 22
         rough = not (self._exact or is_screened) and (needs_columns or not is_summed)
         # A lasso has at most a coefficient for each row, and groups several.
@@ -214,7 +223,7 @@ class WorkingSet:
 
     def _choose_method(self) -> None:
         """One of Newton's steppers, from now on."""
-        part, extract, self._chords = self._part, self._store.extract, None
+        part, extract, self._loop = self._part, self._store.extract, None
         # Coordinate descent would take a pass over the shards for each coordinate.
         is_too_many = part.data.is_sharded and self._coordinates > self._largest_gram
         if is_too_many or not self._is_separable:
