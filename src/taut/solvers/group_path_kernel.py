@@ -27,8 +27,9 @@ ETA_THEN, SLOPES_THEN, ETA, SLOPES, SPARE = range(5)
 # of it after the last few sweeps.
 MOVED, BENT, TRIAL, IMAGES = range(4)
 # In `Work.state`: a shortfall over what the sweep before it removed, and the curvatures' alpha.
-# Then where a call has got to: the model, its steps and sweeps, and the sweeps until a pause.
-LAG, CURVED_AT, MODEL, STEP, SWEEPS, LEFT = range(6)
+# Then where a call has got to: the model, its steps and sweeps, the sweeps of this step, the groups
+# in play, and the sweeps until a pause.
+LAG, CURVED_AT, MODEL, STEP, SWEEPS, TURN, PLAYING, LEFT = range(8)
 # A model's goals are the gap, the violation over alpha, and the size of the least subgradient.
 # `SIZE` is that of a gradient which would about meet them, and `MIX` extrapolates the model.
 ALPHA, GAP, VIOLATION, ERROR, SIZE, DISTANCE, MIX = range(7)
@@ -225,10 +226,13 @@ def _shuffle(values: Integers, seed: float) -> None:
 def _sweep_until(
     groups: Groups, rows: Rows, work: Work, alpha: float, w: Floats, gradient: Floats, goal: float
 ) -> float:
-    """Until one removes no more than `goal`, or a pause is due. Returns what the last removed."""
-    playing = work.playing[: _playing(groups, w, gradient, 0.98 * alpha, work.playing)]
-    moved, state, turn = rows.singles[MOVED], work.state, 0
+    """Until one removes no more than `goal`. Returns what the last removed, or `PAUSED`."""
+    moved, state = rows.singles[MOVED], work.state
+    if state[TURN] == 0:
+        state[PLAYING] = _playing(groups, w, gradient, 0.98 * alpha, work.playing)
+    playing = work.playing[: int(state[PLAYING])]
     while True:
+        turn = int(state[TURN])
         slot, count = turn % MEMORY, min(turn + 1, MEMORY)
         change = work.changes[slot]
         for j in range(len(w)):
@@ -238,8 +242,9 @@ def _sweep_until(
         if state[SWEEPS] >= _IN_ORDER:
             _shuffle(playing, state[SWEEPS])
         removed = sweep(groups, playing, alpha, gradient, w, moved)
-        state[SWEEPS], state[LEFT], turn = state[SWEEPS] + 1, state[LEFT] - 1, turn + 1
-        if not removed > goal or state[LEFT] <= 0 or turn >= _most_sweeps(w):
+        state[SWEEPS], state[TURN], state[LEFT] = state[SWEEPS] + 1, turn + 1, state[LEFT] - 1
+        if not removed > goal or state[SWEEPS] >= _most_sweeps(w):
+            state[TURN] = 0
             return removed
         for j in range(len(w)):
             work.models[slot, j], change[j] = w[j], (w[j] - change[j]) * groups.spread[j]
@@ -250,6 +255,8 @@ def _sweep_until(
         if count > 1:
             _mix(work, count)
             _extrapolate(groups, rows, work, work.system[-1, :count], alpha, w, gradient)
+        if state[LEFT] <= 0:
+            return PAUSED
 
 
 @inlined
@@ -281,14 +288,15 @@ def follow_groups(
             _guess(groups, rows, work, W[model:], goal[MIX:])
         enough = 0.7 * goal[SIZE] / state[LAG]
         removed = _sweep_until(groups, rows, work, goal[ALPHA], w, gradient, enough)
+        if removed == PAUSED:
+            return PAUSED
         _anchor(groups, rows, gradient)
         shortfall = _shortfall(groups, w, gradient, goal)
-        if removed <= enough:
-            lag = shortfall * goal[SIZE] / (removed + 1e-300)
-            state[LAG] = max(min(max(lag, 0.5 * state[LAG]), 3 * state[LAG]), 0.1)
-            state[STEP] += 1
+        lag = shortfall * goal[SIZE] / (removed + 1e-300)
+        state[LAG] = max(min(max(lag, 0.5 * state[LAG]), 3 * state[LAG]), 0.1)
+        state[STEP] += 1
         if shortfall <= 1:
-            steps[model] = max(state[STEP], 1)
+            steps[model] = state[STEP]
             state[MODEL], state[STEP], state[SWEEPS] = model + 1, 0, 0
         elif not (shortfall > 1 and state[STEP] < steps[model] and state[SWEEPS] < _most_sweeps(w)):
             return model

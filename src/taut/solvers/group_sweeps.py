@@ -47,7 +47,7 @@ from taut.solvers.trail import Trail, extrapolation
 _PER_GRADIENT = 12
 _MOST_STEPS = 20
 # The entries that are swept between two chances for Ctrl-C.
-_PER_CALL = 2e9
+_PER_CALL = 5e8
 
 
 class GroupSweeps:
@@ -75,7 +75,7 @@ class GroupSweeps:
         self._singles = aligned(IMAGES + MEMORY + 1, len(weights), np.float32)
         self._singles[:] = 0
         self._blocks = np.zeros((0, LARGEST_GROUP + 1))
-        self._state = np.array([1.0, np.inf, 0, 0, 0, 0])
+        self._state = np.append([1.0, np.inf], np.zeros(LEFT - 1))
 
     @classmethod
     def of(cls, whole: RowObjective) -> GroupSweeps:
@@ -171,7 +171,7 @@ class GroupSweeps:
         work, done = Work.of(len(spread), self._state), PAUSED
         while done == PAUSED:
             parallel.stop_if_cancelled()
-            self._state[LEFT] = max(_PER_CALL // (len(spread) * len(self._has_weight)), 4)
+            self._state[LEFT] = 1 + _PER_CALL // (len(spread) * len(self._has_weight))
             done = follow_groups(groups, rows, work, W, G, goals, steps)
         return W[3:], G[3:], done
 
