@@ -1,4 +1,4 @@
-"""Passes over dense columns in small groups, which are held as 16-bit multiples of their units.
+"""Passes over dense columns in groups, which are held as 16-bit multiples of their units.
 
 Such a pass waits on memory, not on digits. It only ever measures a change from an exact gradient,
 so rounding costs a share of that change. `moved` is the change in the rows' weighted slopes.
@@ -14,13 +14,12 @@ from taut.arrays import Floats, Integers
 from taut.compiled import inlined, kernel, prefetch, specialised
 from taut.matrices import lanes
 
-LARGEST_GROUP = 24
-
 
 class Groups(NamedTuple):
-    """`edges` cut `order` into each group's columns. `weights` are the rows' curvatures.
+    """`edges` cut `order` into each group's places in the flattened coefficients, output by output.
 
-    A column's `blocks` are its row of its group's Hessian, then a bound on its eigenvalues.
+    `weights` are the rows' curvatures, for every output. A group's Hessian under them has an
+    eigenvalue in `values` for each of its columns, and that one's vector in `vectors` at `places`.
     """
 
     pool: NDArray[np.int16]
@@ -29,8 +28,11 @@ class Groups(NamedTuple):
     factors: Floats
     order: Integers
     edges: Integers
+    outputs: Integers
     weights: NDArray[np.float32]
-    blocks: Floats
+    values: Floats
+    vectors: Floats
+    places: Integers
     scratch: Floats
 
 
@@ -57,11 +59,14 @@ def _six(members: Integers, first: int, width: int) -> tuple[int, ...]:
 
 
 @specialised
-def _products(pool: NDArray[Any], starts: Any, moved: NDArray[Any], out: Floats) -> None:
-    sums = lanes.zeros(moved, starts)
-    for i in range(0, len(moved), lanes.count(moved)):
-        here = lanes.load(moved, (0,), i, moved)[0]
-        sums = lanes.plus(sums, here, lanes.load(pool, starts, i, moved))
+def _products(
+    many: NDArray[Any], starts: Any, one: NDArray[Any], start: Any, like: NDArray[Any], out: Floats
+) -> None:
+    """Of six vectors with one, all as long as `like`."""
+    sums = lanes.zeros(like, starts)
+    for i in range(0, len(like), lanes.count(like)):
+        here = lanes.load(one, (start,), i, like)[0]
+        sums = lanes.plus(sums, here, lanes.load(many, starts, i, like))
     for k in range(6):
         out[k] = lanes.total(sums[k])
 
@@ -90,23 +95,71 @@ def _move(
 
 
 @kernel
+def _slopes_of(groups: Groups, columns: Integers, moved: NDArray[Any], out: Floats) -> None:
+    """The products of `moved` with some columns, output by output, and not yet in their units."""
+    pool, weights, sums = groups.pool, groups.weights, groups.scratch[-1]
+    width, count, length = pool.shape[1], len(columns), len(weights)
+    if len(moved) == length:
+        for a in range(0, count, 6):
+            _products(pool, _six(columns, a, width), moved, np.intp(0), weights, out[a:])
+        return
+    outputs = groups.outputs
+    for a, j in enumerate(columns):
+        for k in range(0, len(outputs), 6):
+            _products(moved, _six(outputs, k, length), pool, j * width, weights, sums)
+            for b in range(min(6, len(outputs) - k)):
+                out[(k + b) * count + a] = sums[b]
+
+
+@kernel
+def _move_by(
+    groups: Groups, columns: Integers, multiples: Floats, moved: NDArray[Any], then: Integers
+) -> None:
+    """`multiples` of some columns, output by output. Those of `then` are wanted next."""
+    pool, weights = groups.pool, groups.weights
+    width, count, length = pool.shape[1], len(columns), len(weights)
+    if len(moved) == length:
+        for a in range(count, count + 5):
+            multiples[a] = 0.0
+        for a in range(0, count, 6):
+            ahead = then[min(a, len(then) - 1)] * width
+            _move(pool, _six(columns, a, width), multiples[a:], weights, moved, ahead)
+        return
+    for a, j in enumerate(columns):
+        for k in range(len(groups.outputs)):
+            multiple, own, x = np.float32(multiples[k * count + a]), moved[k * length :], pool[j]
+            for i in range(np.uint64(length)):
+                own[i] += multiple * weights[i] * np.float32(x[i])
+
+
+@inlined
+def _columns_of(groups: Groups, members: Integers) -> Integers:
+    return members[: len(members) // len(groups.outputs)]
+
+
+@kernel
 def add_products(groups: Groups, moved: NDArray[Any], gradient: Floats) -> None:
-    order, sums = groups.order, groups.scratch[0]
-    for first in range(0, len(order), 6):
-        _products(groups.pool, _six(order, first, groups.pool.shape[1]), moved, sums)
-        for a, j in enumerate(order[first : first + 6]):
+    sums = groups.scratch[0]
+    for group in range(len(groups.edges) - 1):
+        members = members_of(groups, group)
+        _slopes_of(groups, _columns_of(groups, members), moved, sums)
+        for a, j in enumerate(members):
             gradient[j] += groups.units[j] * sums[a]
 
 
 @kernel
-def add_moves(groups: Groups, columns: Integers, change: Floats, moved: NDArray[Any]) -> None:
-    width, multiples = groups.pool.shape[1], groups.scratch[0]
-    for first in range(0, len(columns), 6):
-        for a in range(6):
-            j = columns[min(first + a, len(columns) - 1)]
-            multiples[a] = change[j] * groups.units[j] if first + a < len(columns) else 0.0
-        ahead = columns[min(first + 6, len(columns) - 1)] * width
-        _move(groups.pool, _six(columns, first, width), multiples, groups.weights, moved, ahead)
+def move_group(
+    groups: Groups, group: int, new: Floats, w: Floats, moved: NDArray[Any], following: int
+) -> None:
+    """Give its members these `new` values."""
+    members, multiples, has_moved = members_of(groups, group), groups.scratch[0], False
+    for a, j in enumerate(members):
+        value = new[a] if groups.spread[j] else 0.0
+        multiples[a], has_moved = (value - w[j]) * groups.units[j], has_moved or value != w[j]
+        w[j] = value
+    if has_moved:
+        then = _columns_of(groups, members_of(groups, following))
+        _move_by(groups, _columns_of(groups, members), multiples, moved, then)
 
 
 @kernel
@@ -118,63 +171,58 @@ def sweep(
     w: Floats,
     moved: NDArray[Any],
 ) -> float:
-    """Solve for each `playing` group in turn. Returns the size of the gradients removed."""
-    pool, units, spread, factors, order, edges, weights, blocks, scratch = groups
-    slope, new, trial, changes = scratch[0], scratch[1], scratch[2], scratch[3]
-    width, removed = pool.shape[1], 0.0
+    """Solve for each `playing` group in turn. Returns the changes' size, by the Hessian."""
+    scratch, removed = groups.scratch, 0.0
+    slope, new, curvature, old, pull = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
     for turn, group in enumerate(playing):
         members = members_of(groups, group)
-        size = len(members)
-        if blocks[members[0], -1] == 0:
-            _measure(pool, weights, members, units, blocks)
-        for a in range(0, size, 6):
-            _products(pool, _six(members, a, width), moved, slope[a:])
+        columns, l1 = _columns_of(groups, members), alpha * groups.factors[members[0]]
+        count, size, pressure = len(columns), 0.0, 0.0
+        _slopes_of(groups, columns, moved, slope)
         for a, j in enumerate(members):
-            slope[a], new[a] = gradient[j] + units[j] * slope[a], w[j]
+            slope[a], new[a] = gradient[j] + groups.units[j] * slope[a], w[j]
+            size, pressure = size + w[j] ** 2, pressure + slope[a] ** 2
+        if size == 0 and pressure <= l1 * l1:
+            continue
 
-        # A few proximal steps on the group's own small Hessian cost less than reading a column.
-        step = 1 / blocks[members[0], -1]
-        for _ in range(3 if size > 1 else 1):
-            length = 0.0
-            for a in range(size):
-                trial[a] = new[a] - step * slope[a]
-                length += trial[a] ** 2
-            kept = max(1 - step * alpha * factors[members[0]] / (math.sqrt(length) + 1e-300), 0.0)
-            for b, k in enumerate(members):
-                change, new[b] = kept * trial[b] - new[b], kept * trial[b]
-                for a in range(0, size, lanes.count(slope)):
-                    row = lanes.load(blocks, (0,), k * blocks.shape[1] + a, blocks)
-                    lanes.add_to(slope, (0,), a, lanes.plus(lanes.zeros(slope, (0,)), change, row))
-
-        has_moved = False
-        for a, j in enumerate(members):
-            change = new[a] - w[j]
-            w[j], changes[a], has_moved = new[a], change * units[j], has_moved or change != 0
-            removed += (change * blocks[j, a] / spread[j]) ** 2 if spread[j] else 0.0
-        for a in range(size, size + 5):
-            changes[a] = 0.0
-        following = edges[playing[min(turn + 1, len(playing) - 1)]]
-        for a in range(0, size * has_moved, 6):
-            ahead = order[min(following + a, len(order) - 1)] * width
-            _move(pool, _six(members, a, width), changes[a:], weights, moved, ahead)
+        # Along the eigenvectors, only the group's norm ties its coefficients together.
+        for first in range(0, len(members), count):
+            for e, j in enumerate(columns):
+                vector, at, along, across = groups.vectors[groups.places[j] :], first + e, 0.0, 0.0
+                for a in range(np.uint64(count)):
+                    along += vector[a] * new[np.uint64(first) + a]
+                    across += vector[a] * slope[np.uint64(first) + a]
+                curvature[at], old[at] = groups.values[j], along
+                pull[at] = curvature[at] * along - across
+        size = _new_norm(pull[: len(members)], curvature, l1, math.sqrt(size))
+        for first in range(0, len(members), count):
+            for a in range(count):
+                new[first + a] = 0.0
+            for e, j in enumerate(columns):
+                vector, at = groups.vectors[groups.places[j] :], first + e
+                along = pull[at] * size / (curvature[at] * size + l1)
+                removed += curvature[at] * (along - old[at]) ** 2
+                for a in range(np.uint64(count)):
+                    new[np.uint64(first) + a] += along * vector[a]
+        move_group(groups, group, new, w, moved, playing[min(turn + 1, len(playing) - 1)])
     return math.sqrt(removed)
 
 
-@kernel
-def _measure(
-    pool: NDArray[Any], weights: NDArray[Any], members: Integers, units: Floats, blocks: Floats
-) -> None:
-    """A group's Hessian, and Gershgorin's bound on its eigenvalues."""
-    for a, j in enumerate(members):
-        for b, k in enumerate(members[: a + 1]):
-            total = np.float32(0)
-            for i in range(np.uint64(len(weights))):
-                total += weights[i] * np.float32(pool[j, i]) * np.float32(pool[k, i])
-            blocks[j, b] = blocks[k, a] = total * units[j] * units[k]
-    largest = 1e-300
-    for j in members:
-        reach = 0.0
-        for b in range(len(members)):
-            reach += abs(blocks[j, b])
-        largest = max(largest, reach)
-    blocks[members[0], -1] = largest
+@inlined
+def _new_norm(pull: Floats, curvature: Floats, l1: float, size: float) -> float:
+    """The `size` at which `pull / (curvature * size + l1)` has length one, or else zero.
+
+    One over that length is concave and nearly straight, so Newton's method is quick and safe.
+    """
+    if l1 == 0:
+        return 1.0
+    for _ in range(50):
+        square, fall = 1e-300, 1e-300
+        for e in range(len(pull)):
+            per = 1 / (curvature[e] * size + l1)
+            term = (pull[e] * per) ** 2
+            square, fall = square + term, fall + term * curvature[e] * per
+        last, size = size, max(size + (math.sqrt(square) - 1) * square / fall, 0.0)
+        if not abs(size - last) > 1e-4 * size:
+            break
+    return size

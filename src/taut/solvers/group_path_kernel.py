@@ -1,4 +1,4 @@
-"""A group lasso's path for one output, by block coordinate descent in one compiled loop.
+"""A group lasso's path, by block coordinate descent in one compiled loop.
 
 A sweep reads each column once, and gains as much as several products of conjugate gradients.
 Anderson's extrapolation over the last few sweeps makes up for its creeping.
@@ -12,32 +12,35 @@ from numpy.typing import NDArray
 
 from taut.arrays import Floats, Integers
 from taut.compiled import call_on_run, inlined, kernel
+from taut.losses import series  # noqa: F401  It compiles the elementary functions.
+from taut.losses.elementary import exp
 from taut.losses.loops import Run
 from taut.solvers.factor_kernel import dot
-from taut.solvers.group_kernel import Groups, add_moves, add_products, length_of, members_of, sweep
+from taut.solvers.group_kernel import Groups, add_products, length_of, members_of, move_group, sweep
 
 MEMORY = 6
 # Columns that share a factor make sweeps in a fixed order creep. After so many, each is shuffled.
 _IN_ORDER = 8
-_LEAST = np.float32(1e-36)
 PAUSED = -1
 # In `Rows.doubles`: eta and the weighted slopes at the last gradient, the same now, and a spare.
 ETA_THEN, SLOPES_THEN, ETA, SLOPES, SPARE = range(5)
-# In `Rows.singles`: `moved`, the part of it that a parabola would not give, a trial, and the rest
-# of it after the last few sweeps.
-MOVED, BENT, TRIAL, IMAGES = range(4)
-# In `Work.state`: a shortfall over what the sweep before it removed, and the curvatures' alpha.
-# Then where a call has got to: the model, its steps and sweeps, the sweeps of this step, the groups
-# in play, and the sweeps until a pause.
-LAG, CURVED_AT, MODEL, STEP, SWEEPS, TURN, PLAYING, LEFT = range(8)
+# In `Rows.singles`: `moved`, the part of it that a parabola would not give, one over the curvature,
+# a trial, and the parabola's part after the last few sweeps.
+MOVED, BENT, EASE, TRIAL, IMAGES = range(5)
+# In `Work.state`: a shortfall over what the sweep before it removed. Then where a call has got to:
+# the model, its steps and sweeps, this step's sweeps, the groups in play, and sweeps until a pause.
+LAG, MODEL, STEP, SWEEPS, TURN, PLAYING, LEFT = range(7)
 # A model's goals are the gap, the violation over alpha, and the size of the least subgradient.
 # `SIZE` is that of a gradient which would about meet them, and `MIX` extrapolates the model.
 ALPHA, GAP, VIOLATION, ERROR, SIZE, DISTANCE, MIX = range(7)
 
 
 class Rows(NamedTuple):
+    """Each output's, padded alike and end to end. If `exclusive`, the loss is softmax."""
+
     run: Run
     is_quadratic: bool
+    exclusive: bool
     doubles: Floats
     singles: NDArray[np.float32]
 
@@ -63,38 +66,38 @@ class Work(NamedTuple):
 
 
 @kernel
-def _slopes(rows: Rows, out: Floats) -> None:
-    run = rows.run
-    call_on_run(run.loop, run.parameter, run.y, run.weights, rows.doubles[ETA], out, out[:0])
-
-
-@kernel
-def _curve(groups: Groups, rows: Rows) -> None:
-    doubles = rows.doubles
-    for shift, out in ((-0.1, SPARE), (0.1, SLOPES)):
-        for i in range(doubles.shape[1]):
-            doubles[ETA, i] = doubles[ETA_THEN, i] + shift
-        _slopes(rows, doubles[out])
-    # Eta is recovered from `moved` by dividing by them, so none may be far below their mean.
-    rises, weights, rise, weight = doubles[SLOPES], rows.run.weights, 0.0, 1e-300
-    for i in range(len(rises)):
-        rises[i] -= doubles[SPARE, i]
-        rise, weight = rise + rises[i], weight + weights[i]
-    for i in range(len(rises)):
-        groups.weights[i] = 5 * max(rises[i], 0.01 * rise / weight * weights[i])
-    for j in range(len(groups.blocks)):
-        groups.blocks[j, -1] = 0.0
+def slopes_at(rows: Rows, eta: Floats, out: Floats, length: int) -> None:
+    """Weighted. Each output has `length` rows."""
+    run, top, total = rows.run, rows.doubles[SPARE, :length], rows.doubles[SPARE, length:]
+    if not rows.exclusive:
+        call_on_run(run.loop, run.parameter, run.y, run.weights, eta, out, out[:0])
+        return
+    for i in range(length):
+        top[i], total[i] = -np.inf, 0.0
+    for first in range(0, len(eta), length):
+        own = eta[first:]
+        for i in range(length):
+            top[i] = max(top[i], own[i])
+    for first in range(0, len(eta), length):
+        own, shares = eta[first:], out[first:]
+        for i in range(length):
+            shares[i] = exp(own[i] - top[i])
+            total[i] += shares[i]
+    for first in range(0, len(eta), length):
+        y, shares = run.y[first:], out[first:]
+        for i in range(length):
+            shares[i] = run.weights[i] * (shares[i] / total[i] - y[i])
 
 
 @kernel
 def _catch_up(groups: Groups, rows: Rows) -> None:
     """Bring eta to the model, and correct `moved` for the loss's not being a parabola."""
     doubles, moved, bent = rows.doubles, rows.singles[MOVED], rows.singles[BENT]
-    for i in range(doubles.shape[1]):
+    for i in range(len(moved)):
         moved[i] -= bent[i]
-        doubles[ETA, i] = doubles[ETA_THEN, i] + moved[i] / max(groups.weights[i], _LEAST)
-    _slopes(rows, doubles[SLOPES])
-    for i in range(doubles.shape[1]):
+        doubles[ETA, i] = doubles[ETA_THEN, i] + moved[i] * rows.singles[EASE, i]
+    slopes_at(rows, doubles[ETA], doubles[SLOPES], len(groups.weights))
+    for i in range(len(moved)):
         bent[i] = doubles[SLOPES, i] - doubles[SLOPES_THEN, i] - moved[i]
         moved[i] += bent[i]
 
@@ -103,27 +106,27 @@ def _catch_up(groups: Groups, rows: Rows) -> None:
 def _anchor(groups: Groups, rows: Rows, gradient: Floats) -> None:
     """Bring the `gradient` to the model, and measure from there."""
     doubles = rows.doubles
-    _catch_up(groups, rows)
+    if not rows.is_quadratic:
+        _catch_up(groups, rows)
     add_products(groups, rows.singles[MOVED], gradient)
     for i in range(doubles.shape[1]):
         doubles[ETA_THEN, i], doubles[SLOPES_THEN, i] = doubles[ETA, i], doubles[SLOPES, i]
+    for i in range(rows.singles.shape[1]):
         rows.singles[MOVED, i] = rows.singles[BENT, i] = 0
 
 
 @kernel
 def _guess(groups: Groups, rows: Rows, work: Work, W: Floats, mix: Floats) -> None:
     """Extrapolate `W[3]` from the three before. A group that would turn round is left at zero."""
-    w, last, count = W[3], W[2], 0
-    for group in range(len(groups.edges) - 1):
+    w, last, new, count = W[3], W[2], work.trial, len(groups.edges) - 1
+    for group in range(count):
         members, along = members_of(groups, group), 0.0
-        for j in members:
-            w[j] = mix[0] * last[j] + mix[1] * W[1, j] + mix[2] * W[0, j]
-            along += w[j] * last[j]
-        for j in members:
-            w[j] *= along > 0
-            work.trial[j], work.playing[count] = w[j] - last[j], j
-            count += w[j] != last[j]
-    add_moves(groups, work.playing[:count], work.trial, rows.singles[MOVED])
+        for a, j in enumerate(members):
+            w[j], new[a] = last[j], mix[0] * last[j] + mix[1] * W[1, j] + mix[2] * W[0, j]
+            along += new[a] * last[j]
+        for a in range(len(members)):
+            new[a] *= along > 0
+        move_group(groups, group, new, w, rows.singles[MOVED], min(group + 1, count - 1))
 
 
 @kernel
@@ -198,7 +201,7 @@ def _extrapolate(
             image[i] += np.float32(share) * (rows.singles[IMAGES + k, i] - (moved[i] - bent[i]))
     rise = dot(trial, gradient, len(w)) - dot(w, gradient, len(w))
     for i in range(len(moved)):
-        rise += image[i] / max(groups.weights[i], _LEAST) * (moved[i] + image[i] / 2)
+        rise += image[i] * rows.singles[EASE, i] * (moved[i] + image[i] / 2)
     for group in range(len(groups.edges) - 1):
         members = members_of(groups, group)
         growth = length_of(members, trial) - length_of(members, w)
@@ -280,9 +283,6 @@ def follow_groups(
         if state[LEFT] <= 0:
             return PAUSED
         if state[SWEEPS] == 0:
-            if goal[ALPHA] < 0.7 * state[CURVED_AT]:
-                _curve(groups, rows)
-                state[CURVED_AT] = goal[ALPHA] * (not rows.is_quadratic)
             for j in range(len(w)):
                 gradient[j] = G[model + 2, j]
             _guess(groups, rows, work, W[model:], goal[MIX:])
@@ -293,7 +293,7 @@ def follow_groups(
         _anchor(groups, rows, gradient)
         shortfall = _shortfall(groups, w, gradient, goal)
         lag = shortfall * goal[SIZE] / (removed + 1e-300)
-        state[LAG] = max(min(max(lag, 0.5 * state[LAG]), 3 * state[LAG]), 0.1)
+        state[LAG] = max(min(max(lag, 0.5 * state[LAG]), 3 * state[LAG]), 0.01)
         state[STEP] += 1
         if shortfall <= 1:
             steps[model] = state[STEP]

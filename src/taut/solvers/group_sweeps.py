@@ -1,29 +1,24 @@
-"""Block coordinate descent for one output's group lasso, on dense columns in small groups."""
-
-from typing import Any
+"""Block coordinate descent for the group lasso, on dense columns."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from taut import parallel
 from taut.arrays import Floats, Integers
-from taut.compiled import plain
-from taut.losses import Loss
-from taut.losses.loops import Run, weighted_terms
+from taut.losses.loops import Run
 from taut.losses.squared import Squared
-from taut.matrices.base import cut, in_cache
-from taut.matrices.vectors import aligned, with_room
+from taut.matrices.vectors import aligned
 from taut.objectives.base import Objective
 from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import RowObjective
 from taut.penalties import ElasticNet, GroupLasso
 from taut.solvers.base import Limits
+from taut.solvers.certificate import certify
 from taut.solvers.eigen import damped_factor
-from taut.solvers.group_kernel import LARGEST_GROUP, Groups
+from taut.solvers.group_columns import GroupColumns
 from taut.solvers.group_path_kernel import (
     ALPHA,
-    CURVED_AT,
     DISTANCE,
+    EASE,
     ERROR,
     ETA_THEN,
     GAP,
@@ -40,11 +35,14 @@ from taut.solvers.group_path_kernel import (
     Rows,
     Work,
     follow_groups,
+    slopes_at,
 )
 from taut.solvers.trail import Trail, extrapolation
 
-# So many alphas are solved from one exact gradient.
-_PER_GRADIENT = 12
+_LARGEST_GROUP = 1000
+# So many alphas are solved from one exact gradient and one set of curvatures. They become fewer if
+# rounding leaves the last of them with a shortfall above the second number.
+_PER_GRADIENT, _DRIFT = 12, 1.1
 _MOST_STEPS = 20
 # The entries that are swept between two chances for Ctrl-C.
 _PER_CALL = 5e8
@@ -60,45 +58,23 @@ class GroupSweeps:
         return (
             isinstance(penalty, GroupLasso)
             and penalty.box is None
-            and len(objective.start) == 1
-            and int(np.bincount(penalty.groups).max()) <= LARGEST_GROUP
+            and int(np.bincount(penalty.groups).max()) <= _LARGEST_GROUP
             # The slopes are in single precision.
             and 1e-20 < objective.null_value < 1e30
         )
 
-    def __init__(self, weights: Floats, loss: Loss | None = None, y: Floats | None = None) -> None:
-        """Squared loss needs no `y`: only changes in its slopes count."""
-        self._run = Run.of(loss or Squared(), np.zeros(len(weights)) if y is None else y, weights)
-        self._is_quadratic, self._has_weight = loss is None, weights > 0
-        # With room for the zeros that pad a row of `singles`.
-        self._pool, self._units = aligned(0, len(weights) + 32, np.int16), np.empty(0)
-        self._singles = aligned(IMAGES + MEMORY + 1, len(weights), np.float32)
+    def __init__(self, weights: Floats, outputs: int) -> None:
+        """It is for squared loss with these `weights`, until an objective has another."""
+        self.columns, self._state = GroupColumns(weights), np.append(1.0, np.zeros(LEFT))
+        self._per_gradient = _PER_GRADIENT
+        length = outputs * len(self.columns.weights)
+        size = (IMAGES + MEMORY) * length
+        self._singles = aligned(1, size, np.float32)[0, :size].reshape(-1, length)
         self._singles[:] = 0
-        self._blocks = np.zeros((0, LARGEST_GROUP + 1))
-        self._state = np.append([1.0, np.inf], np.zeros(LEFT - 1))
-
-    @classmethod
-    def of(cls, whole: RowObjective) -> GroupSweeps:
-        data = whole.data
-        return (
-            cls(data.weights) if whole.quadratic else cls(data.weights, whole.loss, data.targets[0])
-        )
 
     @property
     def nbytes(self) -> int:
-        return (60 + 2 * len(self._units)) * len(self._has_weight)
-
-    def widen(self, columns: NDArray[Any]) -> None:
-        """`columns` are at unit spread, and begin with those that it has."""
-        known, length = len(self._units), len(self._has_weight)
-        self._pool = with_room(self._pool, known, len(columns), 4 * len(columns))
-        for some in in_cache(columns[known:]) if known < len(columns) else ():
-            new = np.where(self._has_weight, columns[known:, :length][some], 0)
-            units = np.abs(new).max(axis=1) / 32000 + 1e-30
-            self._pool[known:, :length][some] = np.rint(new / units[:, None])
-            self._units = np.append(self._units, units)
-        more = np.zeros((len(columns) - known, LARGEST_GROUP + 1))
-        self._blocks = np.vstack([self._blocks, more])
+        return self.columns.nbytes + self._singles.nbytes
 
     def follow(
         self, objective: Objective, trail: Trail, penalty: ElasticNet, limits: list[Limits]
@@ -109,42 +85,70 @@ class GroupSweeps:
         goals[:, ALPHA], goals[:, ERROR], goals[:, DISTANCE] = alphas, np.inf, distance
         goals[:, GAP], goals[:, SIZE] = tols * objective.null_value, tols * distance
         goals[:, VIOLATION] = [each.violation for each in limits]
-        found = np.empty((len(alphas), *objective.start.shape))
-        steps = np.full(len(alphas), min(limits[0].max_iter, _MOST_STEPS))
-        for some in cut(len(alphas), -(-len(alphas) // _PER_GRADIENT)):
-            trail.require_gradient(alphas[some.start], objective)
-            known, models, gradients = trail.last_three(alphas[some.start])
+        steps = np.empty(len(alphas), np.intp)
+        found, done = np.empty((len(alphas), *objective.start.shape)), 0
+        while done < len(alphas):
+            some = slice(done, done + self._per_gradient)
+            trail.require_gradient(alphas[done], objective)
+            known, models, gradients = trail.last_three(alphas[done])
             # A whole parabola would multiply the models' own errors by seven.
             goals[some, MIX:] = extrapolation(np.append(known, alphas[some]), bend=0.3)
-            start = models[:, 0], gradients[-1, 0]
-            W, G, done = self._from(*start, objective, penalty, goals[some], steps[some])
-            found[some][:done, 0] = W[:done]
-            for index in range(done):
-                # The last one's gradient will be measured exactly.
-                gradient = G[index, None] if index < done - 1 else None
-                trail.add(float(alphas[some][index]), W[index, None], gradient)
-            if done < len(W):
-                return found[: some.start + done], steps[: some.start + done]
-        return found, steps
-
-    def weigh(self, curvatures: Floats) -> None:
-        """For `minimise`: the rows' weights in a quadratic."""
-        if not np.array_equal(curvatures, self._run.weights):
-            self._run, self._state[CURVED_AT] = (
-                self._run._replace(weights=plain(curvatures)),
-                np.inf,
-            )
+            steps[some] = min(limits[0].max_iter, _MOST_STEPS)
+            start = self._rows_at(models[-1], objective), models, gradients[-1]
+            W, G, count = self._from(*start, objective, penalty, goals[some], steps[some])
+            if count == len(W):
+                at, last = objective.evaluate(W[-1]), done + count - 1
+                G[-1], own = at.gradient, penalty.at(alphas[last])
+                proof = certify(at, own, objective.scaling, objective.null_value, limits[last])
+                if proof.shortfall > _DRIFT and count > 1:
+                    self._per_gradient = max(count // 3, 1)
+                    continue
+            for index in range(count):
+                trail.add(float(alphas[done + index]), W[index], G[index])
+            found[some][:count], done = W[:count], done + count
+            if count < len(W):
+                break
+        return found[:done], steps[:done]
 
     def minimise(
         self, x: Floats, slope: Floats, objective: Objective, penalty: ElasticNet, error: float
     ) -> tuple[Floats, Floats]:
-        """From `x`, where the gradient is `slope`, towards this `error`. Returns the same two."""
+        """On the parabola with this `slope` at `x`, towards an `error`. Returns the same two."""
         goal = np.array([[penalty.alpha, np.inf, np.inf, error, error, 0, 1, 0, 0]])
-        steps = np.array([_MOST_STEPS])
-        return self._from(x.repeat(3, axis=0), slope[0], objective, penalty, goal, steps)[:2]
+        start = self._parabola(), np.array([x] * 3), slope
+        W, G, _ = self._from(*start, objective, penalty, goal, np.array([_MOST_STEPS]))
+        return W[0], G[0]
+
+    def _parabola(self) -> Rows:
+        """The change in its slopes is all that counts, and `moved` is just that."""
+        unused = np.empty(0)
+        run = Run.of(Squared(), unused, unused)
+        return Rows(run, True, False, np.empty((SPARE + 1, 0)), self._singles)
+
+    def _rows_at(self, w: Floats, objective: Objective) -> Rows:
+        if objective.quadratic:
+            return self._parabola()
+        assert isinstance(objective, RowObjective)
+        data, loss, padded = objective.data, objective.loss, self.columns.padded
+        eta = np.where(data.weights > 0, data.etas(objective.raw(w)), 0)
+        diagonal, shares = loss.hessian(data.targets, eta)
+        # Twice the largest would bound softmax's, and steps may be up to twice too long.
+        curvatures = (diagonal if shares is None else 1.4 * diagonal * (1 - shares)).max(axis=0)
+        # Eta is found by dividing by them, so none may be far below their mean.
+        self.columns.weigh(np.maximum(curvatures, 0.01 * curvatures @ data.weights) * data.weights)
+        weights = np.broadcast_to(data.weights, eta.shape)
+        run = Run.of(Squared() if loss.exclusive else loss, padded(data.targets), padded(weights))
+        doubles = np.zeros((SPARE + 1, len(run.y)))
+        rows, doubles[ETA_THEN] = (
+            Rows(run, False, loss.exclusive, doubles, self._singles),
+            padded(eta),
+        )
+        slopes_at(rows, doubles[ETA_THEN], doubles[SLOPES_THEN], len(self.columns.weights))
+        return rows
 
     def _from(
         self,
+        rows: Rows,
         models: Floats,
         gradient: Floats,
         objective: Objective,
@@ -154,25 +158,17 @@ class GroupSweeps:
     ) -> tuple[Floats, Floats, int]:
         """From three `models` and the last one's `gradient`: more of both, and how many settled."""
         assert isinstance(penalty, GroupLasso)
-        spread, order = plain(objective.scaling.spread), np.argsort(penalty.groups, kind="stable")
-        edges = np.flatnonzero(np.diff(penalty.groups[order], prepend=-1, append=-1))
-        groups = Groups(
-            *(self._pool, self._units * spread, spread, plain(penalty.factors), order, edges),
-            *(self._singles[-1], self._blocks, np.zeros((4, LARGEST_GROUP + 8))),
-        )
-        doubles = np.zeros((SPARE + 1, len(self._has_weight)))
-        if not self._is_quadratic:
-            assert isinstance(objective, RowObjective)
-            doubles[ETA_THEN] = objective.data.etas(objective.raw(models[2:]))[0]
-            doubles[SLOPES_THEN] = weighted_terms(self._run, doubles[ETA_THEN])[1]
-        rows = Rows(self._run, self._is_quadratic, doubles, self._singles)
-        W, G = np.empty((2, len(goals) + 3, len(spread)))
+        groups = self.columns.grouped(penalty, objective.scaling.spread, len(gradient))
+        ease = 1 / np.where(groups.weights > 1e-36, groups.weights, np.inf)
+        rows.singles[EASE] = np.tile(ease, len(gradient))
+        W, G = np.empty((2, len(goals) + 3, *gradient.shape))
         W[:3], G[2], self._state[MODEL:] = models, gradient, 0
-        work, done = Work.of(len(spread), self._state), PAUSED
+        work, done = Work.of(gradient.size, self._state), PAUSED
+        flat = W.reshape(len(W), -1), G.reshape(len(G), -1)
         while done == PAUSED:
             parallel.stop_if_cancelled()
-            self._state[LEFT] = 1 + _PER_CALL // (len(spread) * len(self._has_weight))
-            done = follow_groups(groups, rows, work, W, G, goals, steps)
+            self._state[LEFT] = 1 + _PER_CALL // (gradient.size * len(groups.weights))
+            done = follow_groups(groups, rows, work, *flat, goals, steps)
         return W[3:], G[3:], done
 
 
@@ -187,8 +183,8 @@ class SummedGroups:
         self._limits = limits._replace(tol=0.9 * limits.tol, violation=0.9 * limits.violation)
         lift = np.where(gram.diagonal() > 0, gram.diagonal(), 1)
         upper = damped_factor(gram, np.zeros(len(gram)), lift, least=1e-11)
-        self._sweeps = GroupSweeps(np.ones(len(gram)))
-        self._sweeps.widen(np.triu(upper).T * objective.scaling.per_spread[:, None])
+        self._sweeps = GroupSweeps(np.ones(len(gram)), len(objective.start))
+        self._sweeps.columns.widen(np.triu(upper).T * objective.scaling.per_spread[:, None])
         self._trail = Trail(np.inf, objective.start, length=4)
 
     def propose(self, alphas: Floats) -> Floats:

@@ -58,8 +58,8 @@ class ProjectedStep:
             from taut.solvers.group_sweeps import GroupSweeps
 
             assert isinstance(objective, RowObjective)
-            self._sweeps = self._sweeps or GroupSweeps(objective.data.weights)
-            self._sweeps.widen(extract.columns.whole.dense[: objective.start.size])
+            self._sweeps = self._sweeps or GroupSweeps(objective.data.weights, len(objective.start))
+            self._sweeps.columns.widen(extract.columns.whole.dense[: objective.start.shape[1]])
         self._objective, self._source = objective, source or objective
         self._is_shared = objective.quadratic or len(objective.start) == 1
         self._order = objective.start[: 1 if self._is_shared else None].size
@@ -91,7 +91,7 @@ class ProjectedStep:
         self._hessian = self._objective.hessian(at)
         if self._sweeps:
             assert isinstance(self._hessian, DataHessian)
-            self._sweeps.weigh(self._hessian.per_row.diagonal[0])
+            self._sweeps.columns.weigh(self._hessian.per_row.diagonal[0])
         if not self._is_written:
             return
         if isinstance(self._source, RowObjective) and self._is_shared:

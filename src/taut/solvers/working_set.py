@@ -52,7 +52,7 @@ class WorkingSet:
         if not exact and Chords.suit(whole, penalty):
             self._loop = Chords(whole)
         elif not exact and self._can_sweep and not whole.has_straights:
-            self._loop = GroupSweeps.of(whole)
+            self._loop = GroupSweeps(whole.data.weights, len(w))
         self._by_row: ByRow | None = None
         self._rare: RareColumns | None = None
         # The last check, after its alphas.
@@ -113,7 +113,7 @@ class WorkingSet:
         if loop is None or extract is None:
             return False
         if isinstance(loop, GroupSweeps):
-            loop.widen(extract.columns.whole.dense[: len(self.columns)])
+            loop.columns.widen(extract.columns.whole.dense[: len(self.columns)])
             return True
         is_small = self._coordinates <= self._largest_gram
         return is_small and loop.widen(self.columns, extract, self._trail)
@@ -230,7 +230,8 @@ class WorkingSet:
             stepper, source = self._newton.stepper if self._newton else None, self._gram_source()
             if not isinstance(stepper, ProjectedStep):
                 stepper = ProjectedStep(part, source)
-            stepper.widen(part, source, extract if self._can_sweep else None)
+            may_sweep = self._can_sweep and (part.quadratic or len(part.start) == 1)
+            stepper.widen(part, source, extract if may_sweep else None)
             self._newton = Newton(part, stepper)
             return
         if self._may_be_diagonal and extract and _seldom_meet(extract):
