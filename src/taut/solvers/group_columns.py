@@ -13,22 +13,22 @@ from taut.solvers.group_kernel import Groups
 
 
 class GroupColumns:
-    """They only grow, by whole groups. `weights` run on to the end of the widest register."""
+    """They only grow, by whole groups. Their `length` runs on to the end of the widest register."""
 
-    def __init__(self, weights: Floats) -> None:
-        self._has_weight, length = weights > 0, len(weights) + -len(weights) % 16
-        self._pool, self._units = aligned(0, length, np.int16), np.empty(0)
-        self.weights: NDArray[np.float32] = aligned(1, length, np.float32)[0, :length]
-        self.weights[:] = -1
-        self.weigh(weights)
+    def __init__(self, weights: Floats, outputs: int) -> None:
+        self._has_weight, self.length = weights > 0, len(weights) + -len(weights) % 16
+        self._pool, self._units = aligned(0, self.length, np.int16), np.empty(0)
+        self._weights = zeros(outputs, self.length)
+        self._weights[:] = -1
+        self.weigh(weights[None])
 
     @property
     def nbytes(self) -> int:
-        return 2 * len(self._units) * len(self.weights) + self._vectors.nbytes
+        return 2 * len(self._units) * self.length + self._vectors.nbytes
 
     def padded(self, values: Floats) -> Floats:
         """Each output's rows, end to end."""
-        whole = np.zeros((*values.shape[:-1], len(self.weights)))
+        whole = np.zeros((*values.shape[:-1], self.length))
         whole[..., : values.shape[-1]] = values
         return whole.ravel()
 
@@ -44,21 +44,24 @@ class GroupColumns:
             self._units = np.append(self._units, units)
 
     def weigh(self, curvatures: Floats) -> None:
-        weights = self.padded(curvatures).astype(np.float32)
-        if not np.array_equal(weights, self.weights):
-            self.weights[:], self._values, self._vectors = weights, np.empty(0), np.empty(0)
+        """Each output's, or one row for all."""
+        weights = self.padded(curvatures).astype(np.float32).reshape(len(curvatures), -1)
+        if (weights != self._weights).any():
+            self._weights[:], self._values = weights, np.empty((len(weights), 0))
+            self._vectors = self._values
 
-    def grouped(self, penalty: GroupLasso, spread: Floats, outputs: int) -> Groups:
+    def grouped(self, penalty: GroupLasso, spread: Floats) -> Groups:
         """For an objective whose columns have this `spread`."""
         sizes, units = np.bincount(penalty.groups), self._units * spread
-        own = sizes[penalty.groups]
-        places, known = np.cumsum(own) - own, len(self._values)
+        own, outputs, (kinds, known) = sizes[penalty.groups], len(self._weights), self._values.shape
+        places = np.cumsum(own) - own
         if known < len(units):
-            self._values = np.append(self._values, np.empty(len(units) - known))
-            self._vectors = np.append(self._vectors, np.empty(own[known:].sum()))
+            self._values = np.hstack([self._values, np.empty((kinds, len(units) - known))])
+            self._vectors = np.hstack([self._vectors, np.empty((kinds, own[known:].sum()))])
             new = known + np.argsort(penalty.groups[known:], kind="stable")
             for size in np.unique(own[known:]).tolist():
                 self._measure(new[own[new] == size].reshape(-1, size), units, places)
+        kind = np.arange(outputs) % kinds
         return Groups(
             pool=self._pool,
             units=np.tile(units, outputs),
@@ -67,23 +70,33 @@ class GroupColumns:
             order=np.argsort(np.tile(penalty.groups, outputs), kind="stable"),
             edges=np.append(0, np.cumsum(sizes) * outputs),
             outputs=np.arange(outputs),
-            weights=self.weights,
-            values=self._values,
-            vectors=self._vectors,
-            places=places,
+            weights=self._weights,
+            values=self._values[kind].ravel(),
+            vectors=self._vectors.ravel(),
+            places=np.add.outer(kind * self._vectors.shape[1], places).ravel(),
             scratch=np.zeros((6, outputs * sizes.max() + 6)),
         )
 
     def _measure(self, members: Integers, units: Floats, places: Integers) -> None:
         """Some groups of one size."""
-        (count, size), roots = members.shape, np.sqrt(self.weights)
-        grams = np.zeros((count, size, size))
-        for rows in cut(len(roots), len(roots) // 8192):
-            for some in cut(count, members.size * (rows.stop - rows.start) >> 16):
-                columns = self._pool[members[some], rows] * roots[rows]
-                grams[some] += columns @ columns.mT
+        (count, size), roots = (
+            members.shape,
+            np.sqrt(self._weights[: len(self._values), None, None]),
+        )
+        grams = np.zeros((len(roots), count, size, size))
+        for rows in cut(self.length, self.length // 8192):
+            for some in cut(count, len(roots) * members.size * (rows.stop - rows.start) >> 16):
+                columns = self._pool[members[some], rows] * roots[..., rows]
+                grams[:, some] += columns @ columns.mT
         # A little more on the diagonal covers rounding, and dependent columns.
         grams *= units[members][..., None] * units[members][:, None] * (1 + 1e-5 * np.eye(size))
         values, vectors = np.linalg.eigh(grams)
-        self._values[members] = np.maximum(values, 1e-14 * values[:, -1:] + 1e-100)
-        self._vectors[places[members][..., None] + np.arange(size)] = vectors.mT
+        self._values[:, members] = np.maximum(values, 1e-14 * values[..., -1:] + 1e-100)
+        self._vectors[:, places[members][..., None] + np.arange(size)] = vectors.mT
+
+
+def zeros(count: int, length: int) -> NDArray[np.float32]:
+    """Rows that lie end to end from the start of a cache line."""
+    flat = aligned(1, count * length, np.float32)[0, : count * length]
+    flat[:] = 0
+    return flat.reshape(count, length)

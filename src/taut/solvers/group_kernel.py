@@ -18,8 +18,8 @@ from taut.matrices import lanes
 class Groups(NamedTuple):
     """`edges` cut `order` into each group's places in the flattened coefficients, output by output.
 
-    `weights` are the rows' curvatures, for every output. A group's Hessian under them has an
-    eigenvalue in `values` for each of its columns, and that one's vector in `vectors` at `places`.
+    `weights` are each output's curvatures in the rows. Under them, a group's Hessian has an
+    eigenvalue in `values` for each coefficient, and that one's vector in `vectors` at `places`.
     """
 
     pool: NDArray[np.int16]
@@ -97,7 +97,7 @@ def _move(
 @kernel
 def _slopes_of(groups: Groups, columns: Integers, moved: NDArray[Any], out: Floats) -> None:
     """The products of `moved` with some columns, output by output, and not yet in their units."""
-    pool, weights, sums = groups.pool, groups.weights, groups.scratch[-1]
+    pool, weights, sums = groups.pool, groups.weights[0], groups.scratch[-1]
     width, count, length = pool.shape[1], len(columns), len(weights)
     if len(moved) == length:
         for a in range(0, count, 6):
@@ -116,7 +116,7 @@ def _move_by(
     groups: Groups, columns: Integers, multiples: Floats, moved: NDArray[Any], then: Integers
 ) -> None:
     """`multiples` of some columns, output by output. Those of `then` are wanted next."""
-    pool, weights = groups.pool, groups.weights
+    pool, weights = groups.pool, groups.weights[0]
     width, count, length = pool.shape[1], len(columns), len(weights)
     if len(moved) == length:
         for a in range(count, count + 5):
@@ -128,6 +128,7 @@ def _move_by(
     for a, j in enumerate(columns):
         for k in range(len(groups.outputs)):
             multiple, own, x = np.float32(multiples[k * count + a]), moved[k * length :], pool[j]
+            weights = groups.weights[k]
             for i in range(np.uint64(length)):
                 own[i] += multiple * weights[i] * np.float32(x[i])
 
@@ -187,7 +188,7 @@ def sweep(
 
         # Along the eigenvectors, only the group's norm ties its coefficients together.
         for first in range(0, len(members), count):
-            for e, j in enumerate(columns):
+            for e, j in enumerate(members[first : first + count]):
                 vector, at, along, across = groups.vectors[groups.places[j] :], first + e, 0.0, 0.0
                 for a in range(np.uint64(count)):
                     along += vector[a] * new[np.uint64(first) + a]
@@ -198,7 +199,7 @@ def sweep(
         for first in range(0, len(members), count):
             for a in range(count):
                 new[first + a] = 0.0
-            for e, j in enumerate(columns):
+            for e, j in enumerate(members[first : first + count]):
                 vector, at = groups.vectors[groups.places[j] :], first + e
                 along = pull[at] * size / (curvature[at] * size + l1)
                 removed += curvature[at] * (along - old[at]) ** 2

@@ -96,10 +96,35 @@ def _catch_up(groups: Groups, rows: Rows) -> None:
     for i in range(len(moved)):
         moved[i] -= bent[i]
         doubles[ETA, i] = doubles[ETA_THEN, i] + moved[i] * rows.singles[EASE, i]
-    slopes_at(rows, doubles[ETA], doubles[SLOPES], len(groups.weights))
+    slopes_at(rows, doubles[ETA], doubles[SLOPES], groups.weights.shape[1])
     for i in range(len(moved)):
         bent[i] = doubles[SLOPES, i] - doubles[SLOPES_THEN, i] - moved[i]
         moved[i] += bent[i]
+
+
+@kernel
+def _centre(groups: Groups, rows: Rows, w: Floats, start: Floats) -> None:
+    """Take off what all classes have gained since `start`. Softmax is blind to it."""
+    moved, bent, ease = rows.singles[MOVED], rows.singles[BENT], rows.singles[EASE]
+    (outputs, length), mean = groups.weights.shape, rows.singles[TRIAL]
+    width = len(w) // outputs
+    for j in range(width):
+        gain = 0.0
+        for k in range(outputs):
+            gain += (w[k * width + j] - start[k * width + j]) / outputs
+        for k in range(outputs):
+            # Rounding must not lift a group off zero.
+            w[k * width + j] -= gain if w[k * width + j] else 0.0
+    for i in range(length):
+        mean[i] = 0
+    for k in range(outputs):
+        own, less, per = moved[k * length :], bent[k * length :], ease[k * length :]
+        for i in range(length):
+            mean[i] += (own[i] - less[i]) * per[i] / np.float32(outputs)
+    for k in range(outputs):
+        own, weights = moved[k * length :], groups.weights[k]
+        for i in range(length):
+            own[i] -= mean[i] * weights[i]
 
 
 @kernel
@@ -245,6 +270,8 @@ def _sweep_until(
         if state[SWEEPS] >= _IN_ORDER:
             _shuffle(playing, state[SWEEPS])
         removed = sweep(groups, playing, alpha, gradient, w, moved)
+        if rows.exclusive:
+            _centre(groups, rows, w, change)
         state[SWEEPS], state[TURN], state[LEFT] = state[SWEEPS] + 1, turn + 1, state[LEFT] - 1
         if not removed > goal or state[SWEEPS] >= _most_sweeps(w):
             state[TURN] = 0

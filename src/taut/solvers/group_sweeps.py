@@ -6,7 +6,6 @@ from taut import parallel
 from taut.arrays import Floats, Integers
 from taut.losses.loops import Run
 from taut.losses.squared import Squared
-from taut.matrices.vectors import aligned
 from taut.objectives.base import Objective
 from taut.objectives.quadratic import Quadratic
 from taut.objectives.rows import RowObjective
@@ -14,7 +13,7 @@ from taut.penalties import ElasticNet, GroupLasso
 from taut.solvers.base import Limits
 from taut.solvers.certificate import certify
 from taut.solvers.eigen import damped_factor
-from taut.solvers.group_columns import GroupColumns
+from taut.solvers.group_columns import GroupColumns, zeros
 from taut.solvers.group_path_kernel import (
     ALPHA,
     DISTANCE,
@@ -65,12 +64,9 @@ class GroupSweeps:
 
     def __init__(self, weights: Floats, outputs: int) -> None:
         """It is for squared loss with these `weights`, until an objective has another."""
-        self.columns, self._state = GroupColumns(weights), np.append(1.0, np.zeros(LEFT))
+        self.columns, self._state = GroupColumns(weights, outputs), np.append(1.0, np.zeros(LEFT))
+        self._singles = zeros(IMAGES + MEMORY, outputs * self.columns.length)
         self._per_gradient = _PER_GRADIENT
-        length = outputs * len(self.columns.weights)
-        size = (IMAGES + MEMORY) * length
-        self._singles = aligned(1, size, np.float32)[0, :size].reshape(-1, length)
-        self._singles[:] = 0
 
     @property
     def nbytes(self) -> int:
@@ -132,10 +128,11 @@ class GroupSweeps:
         data, loss, padded = objective.data, objective.loss, self.columns.padded
         eta = np.where(data.weights > 0, data.etas(objective.raw(w)), 0)
         diagonal, shares = loss.hessian(data.targets, eta)
-        # Twice the largest would bound softmax's, and steps may be up to twice too long.
-        curvatures = (diagonal if shares is None else 1.4 * diagonal * (1 - shares)).max(axis=0)
+        # Twice softmax's diagonal would bound its Hessian, and steps may be up to twice too long.
+        curvatures = diagonal if shares is None else 1.4 * diagonal * (1 - shares)
         # Eta is found by dividing by them, so none may be far below their mean.
-        self.columns.weigh(np.maximum(curvatures, 0.01 * curvatures @ data.weights) * data.weights)
+        least = 0.01 * curvatures @ data.weights
+        self.columns.weigh(np.maximum(curvatures, least[:, None]) * data.weights)
         weights = np.broadcast_to(data.weights, eta.shape)
         run = Run.of(Squared() if loss.exclusive else loss, padded(data.targets), padded(weights))
         doubles = np.zeros((SPARE + 1, len(run.y)))
@@ -143,7 +140,7 @@ class GroupSweeps:
             Rows(run, False, loss.exclusive, doubles, self._singles),
             padded(eta),
         )
-        slopes_at(rows, doubles[ETA_THEN], doubles[SLOPES_THEN], len(self.columns.weights))
+        slopes_at(rows, doubles[ETA_THEN], doubles[SLOPES_THEN], self.columns.length)
         return rows
 
     def _from(
@@ -158,16 +155,15 @@ class GroupSweeps:
     ) -> tuple[Floats, Floats, int]:
         """From three `models` and the last one's `gradient`: more of both, and how many settled."""
         assert isinstance(penalty, GroupLasso)
-        groups = self.columns.grouped(penalty, objective.scaling.spread, len(gradient))
-        ease = 1 / np.where(groups.weights > 1e-36, groups.weights, np.inf)
-        rows.singles[EASE] = np.tile(ease, len(gradient))
+        groups = self.columns.grouped(penalty, objective.scaling.spread)
+        rows.singles[EASE] = 1 / np.where(groups.weights > 1e-36, groups.weights, np.inf).ravel()
         W, G = np.empty((2, len(goals) + 3, *gradient.shape))
         W[:3], G[2], self._state[MODEL:] = models, gradient, 0
         work, done = Work.of(gradient.size, self._state), PAUSED
         flat = W.reshape(len(W), -1), G.reshape(len(G), -1)
         while done == PAUSED:
             parallel.stop_if_cancelled()
-            self._state[LEFT] = 1 + _PER_CALL // (gradient.size * len(groups.weights))
+            self._state[LEFT] = 1 + _PER_CALL // (gradient.size * self.columns.length)
             done = follow_groups(groups, rows, work, *flat, goals, steps)
         return W[3:], G[3:], done
 

@@ -91,7 +91,7 @@ class ProjectedStep:
         self._hessian = self._objective.hessian(at)
         if self._sweeps:
             assert isinstance(self._hessian, DataHessian)
-            self._sweeps.columns.weigh(self._hessian.per_row.diagonal[0])
+            self._sweeps.columns.weigh(self._hessian.per_row.diagonal[:1])
         if not self._is_written:
             return
         if isinstance(self._source, RowObjective) and self._is_shared:
