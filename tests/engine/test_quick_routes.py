@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import lsq_linear
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import taut
 from taut.solvers import group_sweeps, working_set
@@ -135,3 +135,55 @@ def test_a_group_path_needs_no_other_solver(monkeypatch, without_newton, loss, s
         assert (pressure < 1.02 * l1).all()
         assert_allclose((pull / l1)[size > 0], w[size > 0] / size[size > 0], atol=0.02)
     assert np.count_nonzero(w) > 20
+
+
+@pytest.mark.parametrize("loss", ["squared", "softmax"])
+@pytest.mark.parametrize(("shape", "size"), [((500, 80), 1), ((500, 80), 40), ((120, 600), 3)])
+def test_groups_across_outputs_need_no_other_solver(without_newton, loss, shape, size):
+    X, _ = drawn("squared", *shape)
+    random = np.random.default_rng(0)
+    Y = X[:, :5] @ random.normal(size=(5, 7)) / 2 + random.gumbel(size=(len(X), 7))
+    y, weights = Y, np.arange(len(X)) % 3
+    if loss == "softmax":
+        y, Y = Y.argmax(axis=1), np.eye(7)[Y.argmax(axis=1)]
+    path = taut.path(
+        *(X, y),
+        sample_weight=weights,
+        loss="logistic" if loss == "softmax" else loss,
+        penalty="group",
+        feature_groups=np.arange(shape[1]) // size,
+        standardize=False,
+        alphas=np.geomspace(0.6, 0.02, 40),
+    )
+    for alpha, w, b in zip(path.alphas, path.coefs.toarray(), path.intercepts, strict=True):
+        eta = X @ w.reshape(7, -1).T + b
+        residuals = Y - (softmax(eta, axis=1) if loss == "softmax" else eta)
+        pull = (X.T * weights) @ residuals / (weights.sum() * alpha * np.sqrt(size))
+        pull, w = pull.reshape(-1, size * 7), w.reshape(7, -1).T.reshape(-1, size * 7)
+        norms = np.linalg.norm(w, axis=1)
+        assert np.linalg.norm(pull, axis=1).max() < 1.02
+        assert_allclose(pull[norms > 0], w[norms > 0] / norms[norms > 0, None], atol=0.02)
+    assert norms.any()
+
+
+def test_nested_categories_need_no_other_solver(without_newton):
+    """Rounding to 16 bits adds up here, and the sweeps must take exact gradients more often."""
+    random = np.random.default_rng(0)
+    shop = random.choice(300, 6000, p=random.dirichlet(np.full(300, 2)))
+    X = np.hstack([np.eye(300)[shop], np.eye(10)[shop % 10]])
+    y = X @ random.normal(size=310) + random.normal(size=6000)
+    groups, alphas = np.arange(310) // 300, np.geomspace(0.02, 2e-6, 100)
+    path = taut.path(X, y, penalty="group", feature_groups=groups, standardize=False, alphas=alphas)
+    assert path.gaps.max() <= 1e-4
+
+
+@pytest.mark.parametrize("shape", [(400, 30), (150, 1200)])
+def test_a_huber_lasso_needs_no_other_solver(without_newton, shape):
+    X, y = drawn("squared", *shape)
+    y[::20] += 50
+    options = {"loss": "huber", "threshold": 1.3, "penalty": "lasso", "standardize": False}
+    path = taut.path(X, y, alphas=np.geomspace(0.5, 0.1, 30), **options)
+    for alpha, w, b in zip(path.alphas, path.coefs.toarray(), path.intercepts, strict=True):
+        pull = X.T @ np.clip(y - X @ w - b, -1.3, 1.3) / (len(y) * alpha)
+        assert np.abs(pull).max() < 1.02
+        assert_allclose(pull[w != 0], np.sign(w[w != 0]), atol=0.02)

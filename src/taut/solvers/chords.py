@@ -56,7 +56,7 @@ class Chords:
             # A constant column has no unit in which to hold it off zero.
             and not penalty.feasible(0 * whole.start)[:, whole.scaling.spread == 0].any()
             and len(whole.start) == 1
-            and not (whole.data.is_sharded or whole.has_straights)
+            and not whole.data.is_sharded
             and not (matrix.is_sparse and matrix.shape[0] > 4000)
             # The slopes are in single precision too.
             and 1e-12 < whole.null_value < 1e12
@@ -75,7 +75,9 @@ class Chords:
         offset = np.zeros(len(data.weights)) if data.offset is None else data.offset[0]
         work = aligned(7, len(offset), np.float32)
         run = Run.of(self._whole.loss, data.targets[0], data.weights)
-        return Rows(work[:0], run, plain(offset), work, np.empty(2 * len(offset) + 4096))
+        # Huber's curvature jumps at its threshold, and a long secant smooths that.
+        reach = 0.3 * run.parameter if self._whole.has_straights else 0.1
+        return Rows(work[:0], run, reach, plain(offset), work, np.empty(2 * len(offset) + 4096))
 
     @property
     def nbytes(self) -> int:
@@ -130,12 +132,13 @@ class Chords:
         l2 = (1 - ratio) * factors * per_spread**2
         strengths = np.array([l1, l2, spread / (ratio * np.where(factors > 0, factors, 1))])
         self._factor.lower[:], self._factor.upper[:] = penalty.box_in(spread)
-        terms = np.empty((len(alphas), 7))
+        terms = np.empty((len(alphas), 8))
         terms[:, 0], terms[:, 3] = alphas, np.sqrt(2 * part.null_value)
         terms[:, 1:3] = [(each.tol, each.violation) for each in limits]
         # With a ridge term the certificate asks for a hundredth.
         terms[:, 1] *= part.null_value / (1 if ratio == 1 else 100)
-        terms[:, 4:] = extrapolation(np.append(known, alphas))
+        terms[:, 4] = part.null_value * part.has_straights
+        terms[:, 5:] = extrapolation(np.append(known, alphas))
         steps = np.full(len(alphas), min(limits[0].max_iter, _MOST_STEPS))
 
         state = self._factor.state

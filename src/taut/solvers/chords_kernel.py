@@ -36,6 +36,8 @@ class Rows(NamedTuple):
 
     columns: Array
     run: Run
+    # Curvatures are secants over this distance each way.
+    reach: float
     offset: Floats
     work: Array
     doubles: Floats
@@ -200,7 +202,10 @@ def _step(rows: Rows, factor: Factor, w: Floats, gradient: Floats, kept: int) ->
 
 @inlined
 def _shortfall(w: Floats, gradient: Floats, factor: Factor, units: Floats, goal: Floats) -> float:
-    """About what a certificate will find. `goal` is alpha, the gap, the violation, a distance."""
+    """About what a certificate will find.
+
+    `goal` is alpha, the gap, the violation, a distance, and any loss that counts at first order.
+    """
     l1, l2 = factor.l1, factor.l2
     gap = worst = beyond = penalty = 0.0
     for j in range(len(w)):
@@ -218,7 +223,7 @@ def _shortfall(w: Floats, gradient: Floats, factor: Factor, units: Floats, goal:
             gap += w[j] * pull + l1[j] * abs(w[j])
             penalty += l1[j] * abs(w[j])
             beyond = max(beyond, abs(pull) / l1[j] - 1)
-    gap += beyond * (penalty + beyond * goal[3] ** 2)
+    gap += beyond * (penalty + max(beyond * goal[3] ** 2, goal[4]))
     return float(max(gap / goal[1], worst / (goal[0] * goal[2])))
 
 
@@ -240,7 +245,7 @@ def _guess(
     factor: Factor, W: Floats, G: Floats, model: int, goal: Floats, strengths: Floats
 ) -> None:
     """Extrapolate a model and its gradient from the three before."""
-    alpha, mix, w, gradient = goal[0], goal[4:], W[model + 3], G[model + 3]
+    alpha, mix, w, gradient = goal[0], goal[5:], W[model + 3], G[model + 3]
     for j in range(len(w)):
         factor.l1[j], factor.l2[j] = alpha * strengths[0, j], alpha * strengths[1, j]
         w[j] = gradient[j] = 0.0
@@ -264,10 +269,10 @@ def _rows_to_keep(rows: Rows, state: Floats, size: int) -> int:
         curvatures[i] = 1e-12 * weights[i]
     for start in range(0, length, 2048):
         stop = min(start + 2048, length)
-        below = _multiples(rows, start, stop, -0.1, rows.doubles[2 * (stop - start) :])
-        above = _multiples(rows, start, stop, 0.1, rows.doubles)
+        below = _multiples(rows, start, stop, -rows.reach, rows.doubles[2 * (stop - start) :])
+        above = _multiples(rows, start, stop, rows.reach, rows.doubles)
         for i in range(stop - start):
-            curvatures[start + i] += 5 * (above[i] - below[i])
+            curvatures[start + i] += (above[i] - below[i]) / (2 * rows.reach)
     state[STRIDE], state[WASTE] = 1.0, 0.0
     return 0
 
