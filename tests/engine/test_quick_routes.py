@@ -155,11 +155,11 @@ def test_groups_across_outputs_need_no_other_solver(without_newton, loss, shape,
         standardize=False,
         alphas=np.geomspace(0.6, 0.02, 40),
     )
-    for alpha, w, b in zip(path.alphas, path.coefs.toarray(), path.intercepts, strict=True):
-        eta = X @ w.reshape(7, -1).T + b
+    for alpha, coef, b in zip(path.alphas, path.coefs.toarray(), path.intercepts, strict=True):
+        eta = X @ coef.reshape(7, -1).T + b
         residuals = Y - (softmax(eta, axis=1) if loss == "softmax" else eta)
         pull = (X.T * weights) @ residuals / (weights.sum() * alpha * np.sqrt(size))
-        pull, w = pull.reshape(-1, size * 7), w.reshape(7, -1).T.reshape(-1, size * 7)
+        pull, w = pull.reshape(-1, size * 7), coef.reshape(7, -1).T.reshape(-1, size * 7)
         norms = np.linalg.norm(w, axis=1)
         assert np.linalg.norm(pull, axis=1).max() < 1.02
         assert_allclose(pull[norms > 0], w[norms > 0] / norms[norms > 0, None], atol=0.02)

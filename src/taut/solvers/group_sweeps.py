@@ -102,8 +102,11 @@ class GroupSweeps:
             for index in range(count):
                 trail.add(float(alphas[done + index]), W[index], G[index])
             found[some][:count], done = W[:count], done + count
-            if count < len(W):
+            if count == 0 or (count < len(W) and objective.quadratic):
                 break
+            if count < len(W):
+                # Curvatures that have since grown make the sweeps overshoot.
+                self._per_gradient = max(count // 2, 1)
         return found[:done], steps[:done]
 
     def minimise(

@@ -151,7 +151,8 @@ class WorkingSetPath:
                 self._advance(check, route, done)
                 if wanted[:done].any():
                     yield batch.at(np.flatnonzero(wanted[:done]))
-            if done < count and not len(violators):
+            # A model that only just fell short may do from a nearer start.
+            if done == 0 and not len(violators):
                 self._exact = True
                 self._rebuild()
             elif done == count and self._is_crowded(models[-1]):
