@@ -9,7 +9,8 @@ import numpy as np
 import workloads
 
 type Loss = Literal["squared", "huber", "poisson", "gamma", "logistic", "softmax", "squared_hinge"]
-type Penalty = Literal["lasso", "elasticnet", "group", "ridge", "l0", "none"]
+# "positive" is a lasso whose coefficients may not be negative.
+type Penalty = Literal["lasso", "positive", "elasticnet", "group", "ridge", "l0", "none"]
 
 PATH_LENGTH = 100
 FOLDS = 10
@@ -49,7 +50,9 @@ class Problem:
         if first is None:
             residual = (self.targets - self.targets.mean(axis=0)) / len(self.y)
             pull = self.X.T @ residual
-            first = np.abs(root_mean_squares(pull) if self.penalty == "group" else pull).max()
+            if self.penalty == "group":
+                pull = root_mean_squares(pull.T, self.X.shape[1])
+            first = (pull if self.penalty == "positive" else np.abs(pull)).max()
             if self.is_quadratic:
                 first = max(first, np.abs(self.X.T * residual @ self.X).max())
             first /= self.l1_ratio
@@ -74,9 +77,10 @@ class Problem:
         return np.random.default_rng(0).permutation(len(self.y)) % FOLDS
 
 
-def root_mean_squares(values: np.ndarray) -> np.ndarray:
-    """Of each group, given a value for every column."""
-    return np.sqrt(np.square(values).reshape(-1, GROUP_SIZE).mean(axis=1))
+def root_mean_squares(values: np.ndarray, width: int) -> np.ndarray:
+    """Of each group, given a value for every column of each class. Classes' squares are summed."""
+    squares = np.square(values).reshape(-1, width).sum(axis=0)
+    return np.sqrt(squares.reshape(-1, GROUP_SIZE).mean(axis=1))
 
 
 @dataclass(frozen=True)

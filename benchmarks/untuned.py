@@ -130,6 +130,21 @@ def _later_draws(first: int) -> Iterator[_Job]:
     yield "10-fold logistic ridge CV", task, K_FOLD, rivals, TIGHT_NEWTON
 
 
+def _bounds_and_groups(first: int) -> Iterator[_Job]:
+    """Likewise."""
+    shapes, adelies = (f"drawn{number}" for number in count(first)), (peers.ADELIE_2, peers.ADELIE)
+    losses: tuple[Loss, ...] = ("squared", "logistic", "squared")
+    for loss in losses:
+        others = (peers.SKLEARN, *_WITH_GRAM) if loss == "squared" else ()
+        task = Task(next(shapes), loss, "positive", None, 1e-2)
+        yield f"non-negative lasso path, {loss}", task, PATH, (peers.GLMNET, *others), TIGHT_GLMNET
+    for loss in losses:
+        task = Task(next(shapes), loss, "group", None, 1e-2)
+        yield f"group-lasso path, {loss}", task, PATH, adelies, TIGHT_ADELIE
+    task = Task("classes", "softmax", "group", None, 1e-2)
+    yield "group-lasso path, softmax", task, PATH, adelies, TIGHT_ADELIE
+
+
 def _numbered(first: int, *jobs: Iterator[_Job]) -> dict[int, Row]:
     return {
         number: Row(number, f"{job}, {task.workload}", task, *contenders, target=1)
@@ -144,4 +159,5 @@ ROWS = _numbered(
 JOBS = {str(number): job for number, job in enumerate(untuned_jobs.JOBS, max(ROWS) + 1)}
 ROWS |= _numbered(max(ROWS) + len(JOBS) + 1, _later_draws(5), _later_draws(11))
 JOBS |= {str(number): job for number, job in enumerate(untuned_jobs.LATER_JOBS, max(ROWS) + 1)}
+ROWS |= _numbered(max(map(int, JOBS)) + 1, _bounds_and_groups(17))
 NAMES = sorted([*map(str, ROWS), *JOBS])

@@ -190,6 +190,7 @@ BUILDERS: dict[str, Callable[[], Data]] = {
     **{f"drawn{k}": build for k, build in enumerate(drawn_shapes(), 1)},
     **{f"drawn{k}": build for k, build in enumerate(drawn_shapes(6, seed=10), 5)},
     **{f"drawn{k}": build for k, build in enumerate(drawn_shapes(6, seed=11), 11)},
+    **{f"drawn{k}": build for k, build in enumerate(drawn_shapes(6, seed=12), 17)},
     "drawn1-outliers": partial(retargeted, "drawn1", "outliers"),
     "drawn3-counts": partial(retargeted, "drawn3", "counts"),
     "long-counts": partial(retargeted, "long", "counts"),

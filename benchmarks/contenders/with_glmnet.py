@@ -5,6 +5,7 @@ Under squared loss it divides an elastic net's ridge term by the deviation of y,
 
 from functools import partial
 
+import numpy as np
 from glmnet import FishNet, GaussNet, LogNet, MultiClassNet
 from glmnet.paths.fastnet import FastNetControl
 from scipy import sparse
@@ -25,6 +26,7 @@ def path(problem: Problem, tol: float, **options: bool | str) -> Fit:
         lambda_values=stretch * problem.alphas,
         alpha=problem.l1_ratio / stretch,
         standardize=False,
+        lower_limits=0.0 if problem.penalty == "positive" else -np.inf,
         control=control,
         **options,
     )

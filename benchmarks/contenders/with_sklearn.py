@@ -37,6 +37,7 @@ def lasso_path(problem: Problem, tol: float, precompute: bool = False) -> Fit:
         tol=tol,
         max_iter=MAX_ITER,
         copy_X=False,
+        positive=problem.penalty == "positive",
         **options,
     )
     return Fit(alphas, coefs.T, problem.y.mean() - means @ coefs)

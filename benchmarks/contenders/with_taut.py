@@ -15,11 +15,13 @@ def path(problem: Problem) -> Fit:
         options["feature_groups"] = np.arange(problem.X.shape[1]) // GROUP_SIZE
     if problem.penalty == "elasticnet":
         options["l1_ratio"] = problem.l1_ratio
+    if problem.penalty == "positive":
+        options["bounds"] = (0, None)
     result = taut.path(
         problem.X,
         problem.y,
         loss="logistic" if problem.loss == "softmax" else problem.loss,
-        penalty=problem.penalty,
+        penalty="lasso" if problem.penalty == "positive" else problem.penalty,
         alphas=problem.alphas,
         standardize=False,
         **options,
