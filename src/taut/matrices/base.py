@@ -36,8 +36,8 @@ class Matrix(ABC):
     is_implicit = False
     # Whether `matmul` takes listed rows as well as a span.
     takes_any_rows = False
-    # Its products have loaded Numba, so the loss between them may as well be compiled.
-    is_compiled = False
+    # Whether its products are our own kernels, and whether the loss between them is compiled.
+    is_compiled = compiles_loss = False
     # Whether it has the shortcuts `round_trip` and `gram`.
     has_round_trip = has_own_gram = False
 

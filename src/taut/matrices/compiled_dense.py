@@ -19,7 +19,7 @@ class CompiledDense(Dense):
     is_compiled = True
 
     def __init__(self, plain: Dense) -> None:
-        vars(self).update(vars(plain))
+        vars(self).update(vars(plain), compiles_loss=True)
         # A few rows must still be in the cache for their second product.
         self.has_round_trip = self.shape[1] <= 10_000
         self.has_own_gram = self.shape[1] < _MANY_COLUMNS

@@ -129,7 +129,9 @@ class Dense(Matrix):
         return self._single or self
 
     def _in_single(self, array: Array2D) -> Dense:
-        return Dense(array, None, None, np.float32)
+        single = Dense(array, None, None, np.float32)
+        single.compiles_loss = self.compiles_loss
+        return single
 
     def in_place(self) -> Array2D | None:
         flags = self._array.flags

@@ -24,7 +24,7 @@ class Extract(Matrix):
     `columns.whole` has a column of ones first, for coordinate descent on the intercept.
     """
 
-    is_compiled = True
+    is_compiled = compiles_loss = True
 
     def __init__(self, source: Matrix, dtype: type[np.floating[Any]]) -> None:
         self._source = source

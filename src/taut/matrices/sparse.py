@@ -24,7 +24,7 @@ _FEW_VECTORS = 4
 
 
 class Sparse(Matrix):
-    is_sparse = is_compiled = takes_any_rows = True
+    is_sparse = is_compiled = compiles_loss = takes_any_rows = True
 
     def __init__(self, array: Array2D, weights: Floats | None) -> None:
         self.shape: tuple[int, int] = array.shape

@@ -46,7 +46,9 @@ def loss_and_gradient(
             eta = source.eta(raw, rows)
         if kept is not None:
             kept[:, rows] = eta
-        value, pearson, multiples = weighted_terms(data, loss, eta, rows, source.matrix.is_compiled)
+        value, pearson, multiples = weighted_terms(
+            data, loss, eta, rows, source.matrix.compiles_loss
+        )
         return value, pearson, *data.correlate(multiples, rows)
 
     return data.total(sums, raw[..., 0].size)
@@ -56,7 +58,9 @@ def from_etas(data: Data, loss: Loss, eta: Floats) -> list[Any]:
     """`loss_and_gradient` for one model whose predictions are known."""
 
     def sums(rows: slice) -> tuple[Floats, ...]:
-        *totals, multiples = weighted_terms(data, loss, eta[:, rows], rows, data.matrix.is_compiled)
+        *totals, multiples = weighted_terms(
+            data, loss, eta[:, rows], rows, data.matrix.compiles_loss
+        )
         return *totals, *data.correlate(multiples, rows)
 
     return data.total(sums, len(eta), share=0.5)

@@ -128,7 +128,7 @@ def sharpened(
         return proof
     assert isinstance(objective, RowObjective)
     data = objective.data
-    *_, weighted = weighted_terms(data, objective.loss, at.eta, EVERY, data.matrix.is_compiled)
+    *_, weighted = weighted_terms(data, objective.loss, at.eta, EVERY, data.matrix.compiles_loss)
     pulls = np.maximum(weighted[0] * np.sign(slope), 0)
     t = abs(slope) / max(pulls.sum(), abs(slope))
     length = t * math.sqrt(pulls @ (pulls / (data.weights + 1e-300)))

@@ -42,7 +42,10 @@ def restricted(objective: Objective, columns: Integers) -> Objective:
             return RowObjective(objective.loss, data, scaling, like=objective)
     if len(data.weights) * len(columns) > _MOST_ENTRIES:
         return objective.on(columns)
-    matrix = as_matrix(objective.written_out(EVERY, columns)[:, 1:], None)
+    # Kernels that are loaded already repay at any size.
+    eagerness = np.inf if data.matrix.compiles_loss and len(columns) > 1 else 1.0
+    piece = np.ascontiguousarray(objective.written_out(EVERY, columns)[:, 1:])
+    matrix = as_matrix(piece, None, eagerness)
     own = Scaling(0 * scaling.shift, np.sign(scaling.scale), scaling.spread)
     data = replace(data, matrix=matrix, tally=Tally())
     return RowObjective(objective.loss, data, own, like=objective)
@@ -50,12 +53,13 @@ def restricted(objective: Objective, columns: Integers) -> Objective:
 
 def refit(
     part: Objective, box: Floats | None, w: Floats, guard: float = _TRACE, l2: Floats | float = 0.0
-) -> Floats:
-    """The optimum of a `restricted` objective, from `w`, with the ridge strengths `l2`."""
+) -> tuple[Floats, float]:
+    """A `restricted` objective's optimum and loss, from `w`, with the ridge strengths `l2`."""
     factors = np.append(0, part.scaling.spread[1:] ** 2) * (guard * part.curvature) + l2
     solver = NewtonPath(part, ElasticNet(1.0, 0.0, factors, box), _MEMORY)
     solver.restart(1.0, w)
-    return np.asarray(next(solver.solve(np.ones(1), Limits(0.0, 200))).w[0])
+    (found,) = solver.solve(np.ones(1), Limits(0.0, 200))
+    return found.w[0], float(found.loss[0])
 
 
 def base_model(objective: Objective, penalty: ElasticNet) -> Evaluation:
@@ -67,7 +71,7 @@ def base_model(objective: Objective, penalty: ElasticNet) -> Evaluation:
     box = penalty.box
     if box is not None:
         box = np.where(penalty.factors[columns] > 0, w[0, columns], box[:, columns])
-    w[:, columns] = refit(restricted(objective, columns), box, w[:, columns])
+    w[:, columns] = refit(restricted(objective, columns), box, w[:, columns])[0]
     return objective.evaluate(w)
 
 
@@ -91,7 +95,7 @@ class Relaxer:
                 # Where classes nearly separate, the last refit is far closer than `w` is.
                 start, (known, last) = w[:, places], self._last
                 start[:, np.isin(used, known)] = last[:, np.flatnonzero(np.isin(known, used))]
-                self._last = used, refit(restricted(objective, used), box, start, ridge)
+                self._last = used, refit(restricted(objective, used), box, start, ridge)[0]
             refitted[:, places] = self._last[1]
         return np.asarray(w + RELAXATIONS[:, None, None] * (refitted - w))
 

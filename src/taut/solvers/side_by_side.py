@@ -78,7 +78,7 @@ class SideBySide:
         change, floor = np.zeros_like(eta), 1e-12 * objective.curvature * np.eye(W.shape[1])
         for step in range(self._steps):
             parallel.stop_if_cancelled()
-            values, _, multiples = weighted_terms(data, loss, eta, EVERY, data.matrix.is_compiled)
+            values, _, multiples = weighted_terms(data, loss, eta, EVERY, data.matrix.compiles_loss)
             values = values + penalty.value(W)
             if (has_risen := ~(values <= least + 1e-3 * self._goal)).any():
                 move *= has_risen[:, None, None] / 2

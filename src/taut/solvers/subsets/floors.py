@@ -19,6 +19,8 @@ class Trial(NamedTuple):
 
     floor: float
     columns: Integers
+    # Where its steps have got to, if they were settling.
+    w: Floats | None = None
 
 
 def trials(
@@ -63,4 +65,8 @@ def trials(
     floors, blur = at.value + ridge.value(at.w) - _MARGIN * last, 1e-15 * objective.null_value
     # Promises also fall on the way back from an overshoot, but only after they have risen.
     has_settled = (last <= _RATE * second + blur) & (second <= first + blur)
-    return list(map(Trial, np.where(has_settled, floors, -np.inf).tolist(), subsets, strict=True))
+    reached = W[each, places].reshape(len(subsets), len(w), -1)
+    return [
+        Trial(float(floors[k]), subset, reached[k]) if has_settled[k] else unknown[k]
+        for k, subset in enumerate(subsets)
+    ]

@@ -64,8 +64,7 @@ class LocalSearch:
             shared = np.isin(columns, near.columns)
             w[:, shared] = near.w[:, np.isin(near.columns, columns)]
         part = restricted(self._objective, columns)
-        w = refit(part, ridge.box, w, l2=ridge.l2[0])
-        loss = float(part.evaluate(w).value)
+        w, loss = refit(part, ridge.box, w, l2=ridge.l2[0])
         return Subset(columns, w, loss, loss + float(ridge.value(w)))
 
     def adopt(self, subset: Subset) -> None:
@@ -218,10 +217,12 @@ class LocalSearch:
         subsets = [self._pool[list(local)] for local in distinct]
         offers = trials(self._objective, self._ridge, before.columns, before.w, subsets)
         found = before._replace(value=np.inf) if must else before
-        for floor, columns in sorted(offers, key=lambda offer: offer.floor) if must else offers:
+        for floor, columns, w in sorted(offers, key=lambda offer: offer.floor) if must else offers:
             if floor >= found.value:
                 continue
-            fit = self.fitted(columns, before)
+            fit = self.fitted(
+                columns, before if w is None else before._replace(columns=columns, w=w)
+            )
             found = fit if fit.value < found.value else found
             if not must and found.value < before.value - 100 * self._blur:
                 break
