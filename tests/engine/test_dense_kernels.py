@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_max_ulp
 from taut import losses, parallel
 from taut.arrays import EVERY
 from taut.losses import elementary, series
-from taut.matrices.compiled_dense import CompiledDense
+from taut.matrices.compiled_dense import LEAST_COLUMNS, CompiledDense
 from taut.matrices.dense import Dense
 from taut.objectives import sums
 from taut.objectives.coarse import CoarseRows
@@ -16,7 +16,8 @@ from taut.objectives.data import Data
 from taut.problem import Problem
 from taut.settings import Settings
 
-SHAPES = [(1, 16), (3, 17), (37, 31), (130, 64), (301, 67), (9, 2100)]
+NARROWEST = [(50, LEAST_COLUMNS), (51, LEAST_COLUMNS + 1), (70, 2 * LEAST_COLUMNS)]
+SHAPES = [*NARROWEST, (1, 16), (3, 17), (37, 31), (130, 64), (301, 67), (9, 2100)]
 DTYPES = [np.float32, np.float64]
 
 
@@ -51,7 +52,7 @@ class TestCompiledDense:
 
     @pytest.mark.parametrize("precision", DTYPES)
     def test_written_columns(self, shape, dtype, precision):
-        (matrix, X), columns = compiled(shape, dtype), np.array([15, 3, 0])
+        (matrix, X), columns = compiled(shape, dtype), np.array([shape[1] - 1, 1, 0])
         out, rows = np.full((3, len(X) + 2), 7, precision), slice(len(X) // 3, len(X))
         expected, shift, scale = out.copy(), np.array([1.0, 2, 3]), np.array([4.0, 5, 6])
         expected[:, rows] = ((X[rows, columns] - shift) * scale).T

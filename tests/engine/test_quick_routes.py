@@ -187,3 +187,16 @@ def test_a_huber_lasso_needs_no_other_solver(without_newton, shape):
         pull = X.T @ np.clip(y - X @ w - b, -1.3, 1.3) / (len(y) * alpha)
         assert np.abs(pull).max() < 1.02
         assert_allclose(pull[w != 0], np.sign(w[w != 0]), atol=0.02)
+
+
+@pytest.mark.parametrize("penalty", ["lasso", "group"])
+def test_an_outlying_row_needs_no_other_solver(without_newton, penalty):
+    """Its odds make the certificate ask for more than the loops first expect."""
+    X, y = drawn("logistic", 5000, 12)
+    X[0], y[0] = 0, 0
+    X[0, 0] = 60
+    groups = np.arange(12) // 2 if penalty == "group" else None
+    alphas = np.geomspace(0.2, 0.005, 40)
+    options = {"penalty": penalty, "feature_groups": groups, "standardize": False}
+    path = taut.path(X, y, loss="logistic", alphas=alphas, **options)
+    assert path.gaps.max() <= 1e-4

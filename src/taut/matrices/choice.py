@@ -12,10 +12,11 @@ def as_dense(
 ) -> Dense:
     """`eagerness` is above one where Numba is needed anyway, and below where passes are few."""
     plain = Dense(array, weights, origin)
-    if eagerness * plain.stored < WORTH_LOADING or not plain.suits_kernels:
-        # On a few long columns the loss is most of a pass. A lone fit needs many rows to repay it.
-        plain.compiles_loss = eagerness**2 * plain.shape[0] >= WORTH_LOADING
-        return plain
-    from taut.matrices.compiled_dense import CompiledDense
+    if eagerness * plain.stored >= WORTH_LOADING and plain.suits_kernels:
+        from taut.matrices.compiled_dense import LEAST_COLUMNS, CompiledDense
 
-    return CompiledDense(plain)
+        if plain.shape[1] >= LEAST_COLUMNS:
+            return CompiledDense(plain)
+    # On a few long columns the loss is most of a pass. A lone fit needs many rows to repay it.
+    plain.compiles_loss = eagerness**2 * plain.shape[0] >= WORTH_LOADING
+    return plain

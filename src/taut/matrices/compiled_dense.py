@@ -6,9 +6,12 @@ import numpy as np
 
 from taut.arrays import Array2D, Floats, Integers
 from taut.losses.loops import Run
-from taut.matrices import dense_kernels, gram_kernel
+from taut.matrices import dense_kernels, gram_kernel, lanes
+from taut.matrices.base import Matrix
 from taut.matrices.dense import Dense
 
+# A row must fill a register: this many doubles, or twice as many singles.
+LEAST_COLUMNS = lanes.BYTES // 8
 # BLAS copies X for two vectors or more, which this many repay.
 _MANY_VECTORS = 40
 # And it is as quick for the Gram matrix of this many columns.
@@ -63,6 +66,9 @@ class CompiledDense(Dense):
         dense_kernels.transpose(
             self._array, rows, columns, shift + self.origin[columns], scale, out
         )
+
+    def in_single(self) -> Matrix:
+        return super().in_single() if self.shape[1] >= 2 * LEAST_COLUMNS else self
 
     def _in_single(self, array: Array2D) -> Dense:
         return CompiledDense(super()._in_single(array))

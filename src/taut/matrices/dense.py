@@ -61,7 +61,7 @@ class Dense(Matrix):
     @property
     def suits_kernels(self) -> bool:
         array = self._array
-        is_packed = array.flags.c_contiguous and array.flags.aligned and self.shape[1] >= 16
+        is_packed = array.flags.c_contiguous and array.flags.aligned
         return is_packed and array.dtype in (np.float32, np.float64) and not self._is_far
 
     @property

@@ -67,7 +67,7 @@ def from_etas(data: Data, loss: Loss, eta: Floats) -> list[Any]:
 
 
 def weighted_terms(
-    data: Data, loss: Loss, eta: Floats, rows: slice, is_compiled: bool
+    data: Data, loss: Loss, eta: Floats, rows: Selection, is_compiled: bool
 ) -> tuple[Floats, Floats, Floats]:
     """The weighted sums of the losses and of `pearson`, and the slopes times the weights."""
     y, weights = data.targets[:, rows], data.weights[rows]

@@ -5,6 +5,7 @@ import numpy as np
 from taut.arrays import Floats, Selection
 from taut.losses import Loss
 from taut.objectives.data import Data
+from taut.objectives.sums import weighted_terms
 from taut.selection.sampling import predicted
 from taut.selection.scores import SCORES, misordered, ranked_by
 from taut.shards.values import drawn, summed
@@ -31,9 +32,9 @@ def scored(name: str, loss: Loss, data: Data, columns: Selection, raw: Floats) -
 
 
 def _loss(data: Data, loss: Loss, columns: Selection, raw: Floats) -> list[Floats]:
-    def sums(rows: Selection) -> tuple[Floats]:
+    def sums(rows: Selection) -> tuple[Floats, ...]:
         eta = data.with_offset(data.predict_rows(rows, columns, raw), rows)
-        return (loss.terms(data.targets[:, rows], eta).value @ data.weights[rows],)
+        return weighted_terms(data, loss, eta, rows, data.matrix.compiles_loss)[:1]
 
     return data.total_of_pieces(sums, data.columns_read(columns), raw[..., 0].size)
 

@@ -137,7 +137,7 @@ class Chords:
         terms[:, 1:3] = [(each.tol, each.violation) for each in limits]
         # With a ridge term the certificate asks for a hundredth.
         terms[:, 1] *= part.null_value / (1 if ratio == 1 else 100)
-        terms[:, 4] = part.null_value * part.has_straights
+        terms[:, 4] = 1e100 if part.has_straights else trail.pearson_ahead(part.null_value)
         terms[:, 5:] = extrapolation(np.append(known, alphas))
         steps = np.full(len(alphas), min(limits[0].max_iter, _MOST_STEPS))
 

@@ -204,7 +204,7 @@ def _step(rows: Rows, factor: Factor, w: Floats, gradient: Floats, kept: int) ->
 def _shortfall(w: Floats, gradient: Floats, factor: Factor, units: Floats, goal: Floats) -> float:
     """About what a certificate will find.
 
-    `goal` is alpha, the gap, the violation, a distance, and any loss that counts at first order.
+    `goal` is alpha, the gap, the violation, a distance, and Pearson's chi-squared.
     """
     l1, l2 = factor.l1, factor.l2
     gap = worst = beyond = penalty = 0.0
@@ -223,7 +223,7 @@ def _shortfall(w: Floats, gradient: Floats, factor: Factor, units: Floats, goal:
             gap += w[j] * pull + l1[j] * abs(w[j])
             penalty += l1[j] * abs(w[j])
             beyond = max(beyond, abs(pull) / l1[j] - 1)
-    gap += beyond * (penalty + max(beyond * goal[3] ** 2, goal[4]))
+    gap += beyond * (penalty + min(beyond * goal[4], goal[3] ** 2 / 2))
     return float(max(gap / goal[1], worst / (goal[0] * goal[2])))
 
 

@@ -32,7 +32,7 @@ MOVED, BENT, EASE, TRIAL, IMAGES = range(5)
 LAG, MODEL, STEP, SWEEPS, TURN, PLAYING, LEFT = range(7)
 # A model's goals are the gap, the violation over alpha, and the size of the least subgradient.
 # `SIZE` is that of a gradient which would about meet them, and `MIX` extrapolates the model.
-ALPHA, GAP, VIOLATION, ERROR, SIZE, DISTANCE, MIX = range(7)
+ALPHA, GAP, VIOLATION, ERROR, SIZE, DISTANCE, PEARSON, MIX = range(8)
 
 
 class Rows(NamedTuple):
@@ -180,7 +180,7 @@ def _shortfall(groups: Groups, w: Floats, gradient: Floats, goal: Floats) -> flo
             gap += w[j] * gradient[j] if l1 else off * (abs(w[j]) + goal[DISTANCE] / spread)
         if l1:
             penalty, beyond = penalty + l1 * size, max(beyond, pressure / l1 - 1)
-    gap += penalty + beyond * (penalty + beyond * goal[DISTANCE] ** 2)
+    gap += penalty + beyond * (penalty + min(beyond * goal[PEARSON], goal[DISTANCE] ** 2 / 2))
     if not math.isfinite(error):
         return np.nan
     violation = worst / (goal[ALPHA] * goal[VIOLATION])

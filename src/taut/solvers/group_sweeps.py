@@ -27,6 +27,7 @@ from taut.solvers.group_path_kernel import (
     MIX,
     MODEL,
     PAUSED,
+    PEARSON,
     SIZE,
     SLOPES_THEN,
     SPARE,
@@ -89,6 +90,7 @@ class GroupSweeps:
             known, models, gradients = trail.last_three(alphas[done])
             # A whole parabola would multiply the models' own errors by seven.
             goals[some, MIX:] = extrapolation(np.append(known, alphas[some]), bend=0.3)
+            goals[some, PEARSON] = trail.pearson_ahead(objective.null_value)
             steps[some] = min(limits[0].max_iter, _MOST_STEPS)
             start = self._rows_at(models[-1], objective), models, gradients[-1]
             W, G, count = self._from(*start, objective, penalty, goals[some], steps[some])
@@ -96,6 +98,7 @@ class GroupSweeps:
                 at, last = objective.evaluate(W[-1]), done + count - 1
                 G[-1], own = at.gradient, penalty.at(alphas[last])
                 proof = certify(at, own, objective.scaling, objective.null_value, limits[last])
+                trail.pearson = max(trail.pearson, float(at.pearson))
                 if proof.shortfall > _DRIFT and count > 1:
                     self._per_gradient = max(count // 3, 1)
                     continue
@@ -113,7 +116,7 @@ class GroupSweeps:
         self, x: Floats, slope: Floats, objective: Objective, penalty: ElasticNet, error: float
     ) -> tuple[Floats, Floats]:
         """On the parabola with this `slope` at `x`, towards an `error`. Returns the same two."""
-        goal = np.array([[penalty.alpha, np.inf, np.inf, error, error, 0, 1, 0, 0]])
+        goal = np.array([[penalty.alpha, np.inf, np.inf, error, error, 0, 0, 1, 0, 0]])
         start = self._parabola(), np.array([x] * 3), slope
         W, G, _ = self._from(*start, objective, penalty, goal, np.array([_MOST_STEPS]))
         return W[0], G[0]

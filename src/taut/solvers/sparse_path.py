@@ -145,14 +145,15 @@ class WorkingSetPath:
             if not len(violators) and self._exact:
                 stands = np.ones(count, bool)
             done = count if stands.all() else int(stands.argmin())
+            is_stuck = done == 0 and spent > 0 and not len(violators)
             spent = 0 if done == count else int(batch.steps[done]) + 1
             missed = violators
             if done:
                 self._advance(check, route, done)
                 if wanted[:done].any():
                     yield batch.at(np.flatnonzero(wanted[:done]))
-            # A model that only just fell short may do from a nearer start.
-            if done == 0 and not len(violators):
+            # A model that fell short gets a second try, from nearer and with what the check showed.
+            if is_stuck:
                 self._exact = True
                 self._rebuild()
             elif done == count and self._is_crowded(models[-1]):

@@ -33,6 +33,8 @@ class Trail:
         self._models = {alpha: w}
         self._gradients: dict[float, Floats] = {}
         self.length = length
+        # The largest that a certificate has met. One outlying row can raise it a thousandfold.
+        self.pearson = 0.0
 
     @property
     def latest(self) -> Floats:
@@ -46,6 +48,10 @@ class Trail:
         if len(self._models) > self.length:
             self._gradients.pop(max(self._models), None)
             del self._models[max(self._models)]
+
+    def pearson_ahead(self, null_value: float) -> float:
+        """What the next models should allow for, if they are to be certified."""
+        return max(2 * null_value, min(4 * self.pearson, 1e100))
 
     def widen(self, width: int, gradients: dict[float, Floats]) -> None:
         """Give every model zeros for new columns. Some have their `gradients` on all of them."""

@@ -171,6 +171,7 @@ class WorkingSet:
             check = self._rare.check(exact, self.columns, W, penalty)
         else:
             check = Check(whole.evaluate(W, through=exact))
+        self._trail.pearson = float(np.fmax.reduce(check.at.pearson, initial=self._trail.pearson))
         self._checked = np.ravel(penalty.alpha).tolist(), check
         return check
 
