@@ -200,3 +200,17 @@ def test_an_outlying_row_needs_no_other_solver(without_newton, penalty):
     options = {"penalty": penalty, "feature_groups": groups, "standardize": False}
     path = taut.path(X, y, loss="logistic", alphas=alphas, **options)
     assert path.gaps.max() <= 1e-4
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("tol", [1e-4, 1e-8])
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_dependent_free_groups_do_not_drift(seed, tol, loss):
+    random = np.random.default_rng(seed)
+    X, shop = random.normal(size=(400, 6)), random.integers(0, 8, 400)
+    y = X[:, 0] + random.normal(size=400)
+    X = np.hstack([X, np.eye(8)[shop], np.eye(2)[shop % 2]])
+    groups = np.repeat(np.arange(5), [2, 2, 2, 8, 2])
+    options = {"penalty": "group", "feature_groups": groups, "penalty_factor": 1.0 * (groups < 3)}
+    path = taut.path(X, y if loss == "squared" else y > 0, loss=loss, tol=tol, **options)
+    assert np.abs(path.coefs).max() < 5

@@ -79,8 +79,8 @@ def _from_rows(
     spectrum: RowSpectrum, data: Data, alphas: Floats, unit: float
 ) -> tuple[Floats, Floats]:
     values, vectors = spectrum.eigen
-    if spectrum.lifted:
-        values, vectors = values[:-1], vectors[:, :-1]
+    kept = len(values) - spectrum.lifted
+    values, vectors = values[:kept], vectors[:, :kept]
     left = alphas / (values[:, None] + alphas)
     squares = sum((vectors @ (pull[:, None] * left)) ** 2 for pull in spectrum.residuals @ vectors)
     # Both are proportional to alpha as it vanishes, and lose no digits on the way.

@@ -223,11 +223,7 @@ class Job:
             return self._smooth(objective, penalty)
         if isinstance(objective, Quadratic) and isinstance(penalty, GroupLasso):
             return self._summed_groups(objective, penalty)
-        solver = self._sparse(objective, penalty)
-        if len(penalty.free) > 1 or penalty.box is not None:
-            base = base_model(objective, penalty)
-            solver.restart(float(penalty.dual_norm(base.gradient)), base.w)
-        return solver
+        return _from_the_base(self._sparse(objective, penalty), penalty)
 
     def _by_levels(self, objective: RowObjective) -> bool:
         # For ridge, conjugate gradients are as quick at one alpha, and Lanczos under squared loss.
@@ -235,10 +231,7 @@ class Job:
         return repays and len(objective.start) == 1 and objective.data.matrix.is_mostly_levels
 
     def _summed_groups(self, objective: Quadratic, penalty: ElasticNet) -> PathSolver:
-        newton = NewtonPath(objective, penalty, self.memory)
-        if len(penalty.free) > 1 or penalty.box is not None:
-            base = base_model(objective, penalty)
-            newton.restart(float(penalty.dual_norm(base.gradient)), base.w)
+        newton = _from_the_base(NewtonPath(objective, penalty, self.memory), penalty)
         # Only a path repays loading Numba, and tight limits are beyond 16 bits.
         if self.many_alphas and self.limits.tol >= 1e-6 and type(objective) is Quadratic:
             from taut.solvers.group_sweeps import GroupSweeps, SummedGroups
@@ -364,3 +357,11 @@ class Job:
             and (len(objective.start) == 1 or self.loss.exclusive)
             and absorbs_shifts
         )
+
+
+def _from_the_base[Solver: PathSolver](solver: Solver, penalty: ElasticNet) -> Solver:
+    """Free columns and bounds make a path begin elsewhere than at the intercept alone."""
+    if len(penalty.free) > 1 or penalty.box is not None:
+        base = base_model(solver.objective, penalty)
+        solver.restart(float(penalty.dual_norm(base.gradient)), base.w)
+    return solver

@@ -52,13 +52,15 @@ class GroupColumns:
 
     def grouped(self, penalty: GroupLasso, spread: Floats) -> Groups:
         """For an objective whose columns have this `spread`."""
-        sizes, units = np.bincount(penalty.groups), self._units * spread
-        own, outputs, (kinds, known) = sizes[penalty.groups], len(self._weights), self._values.shape
+        # The free columns are solved as one, so that any dependence among them shows.
+        numbers = np.unique((penalty.groups + 1) * (penalty.factors > 0), return_inverse=True)[1]
+        sizes, units = np.bincount(numbers), self._units * spread
+        own, outputs, (kinds, known) = sizes[numbers], len(self._weights), self._values.shape
         places = np.cumsum(own) - own
         if known < len(units):
             self._values = np.hstack([self._values, np.empty((kinds, len(units) - known))])
             self._vectors = np.hstack([self._vectors, np.empty((kinds, own[known:].sum()))])
-            new = known + np.argsort(penalty.groups[known:], kind="stable")
+            new = known + np.argsort(numbers[known:], kind="stable")
             for size in np.unique(own[known:]).tolist():
                 self._measure(new[own[new] == size].reshape(-1, size), units, places)
         kind = np.arange(outputs) % kinds
@@ -67,7 +69,7 @@ class GroupColumns:
             units=np.tile(units, outputs),
             spread=np.tile(spread, outputs),
             factors=np.tile(penalty.factors, outputs),
-            order=np.argsort(np.tile(penalty.groups, outputs), kind="stable"),
+            order=np.argsort(np.tile(numbers, outputs), kind="stable"),
             edges=np.append(0, np.cumsum(sizes) * outputs),
             outputs=np.arange(outputs),
             weights=self._weights,
@@ -91,6 +93,10 @@ class GroupColumns:
         # A little more on the diagonal covers rounding, and dependent columns.
         grams *= units[members][..., None] * units[members][:, None] * (1 + 1e-5 * np.eye(size))
         values, vectors = np.linalg.eigh(grams)
+        if members[0, 0] == 0:
+            # Nothing else holds the free columns along a direction that only rounding curves.
+            usual = np.vecmat(np.einsum("kaa->ka", grams[:, 0]), vectors[:, 0] ** 2)
+            values[:, 0] = np.where(values[:, 0] < 2e-5 * usual, usual, values[:, 0])
         self._values[:, members] = np.maximum(values, 1e-14 * values[..., -1:] + 1e-100)
         self._vectors[:, places[members][..., None] + np.arange(size)] = vectors.mT
 

@@ -29,7 +29,7 @@ ETA_THEN, SLOPES_THEN, ETA, SLOPES, SPARE = range(5)
 MOVED, BENT, EASE, TRIAL, IMAGES = range(5)
 # In `Work.state`: a shortfall over what the sweep before it removed. Then where a call has got to:
 # the model, its steps and sweeps, this step's sweeps, the groups in play, and sweeps until a pause.
-LAG, MODEL, STEP, SWEEPS, TURN, PLAYING, LEFT = range(7)
+LAG, MODEL, STEP, SWEEPS, TURN, PLAYING, LEFT, STATES = range(8)
 # A model's goals are the gap, the violation over alpha, and the size of the least subgradient.
 # `SIZE` is that of a gradient which would about meet them, and `MIX` extrapolates the model.
 ALPHA, GAP, VIOLATION, ERROR, SIZE, DISTANCE, PEARSON, MIX = range(8)

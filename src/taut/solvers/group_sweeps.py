@@ -22,6 +22,7 @@ from taut.solvers.group_path_kernel import (
     ETA_THEN,
     GAP,
     IMAGES,
+    LAG,
     LEFT,
     MEMORY,
     MIX,
@@ -31,6 +32,7 @@ from taut.solvers.group_path_kernel import (
     SIZE,
     SLOPES_THEN,
     SPARE,
+    STATES,
     VIOLATION,
     Rows,
     Work,
@@ -58,16 +60,16 @@ class GroupSweeps:
         return (
             isinstance(penalty, GroupLasso)
             and penalty.box is None
-            and int(np.bincount(penalty.groups).max()) <= _LARGEST_GROUP
+            and max(int(np.bincount(penalty.groups).max()), len(penalty.free)) <= _LARGEST_GROUP
             # The slopes are in single precision.
             and 1e-20 < objective.null_value < 1e30
         )
 
     def __init__(self, weights: Floats, outputs: int) -> None:
         """It is for squared loss with these `weights`, until an objective has another."""
-        self.columns, self._state = GroupColumns(weights, outputs), np.append(1.0, np.zeros(LEFT))
+        self.columns, self._state = GroupColumns(weights, outputs), np.zeros(STATES)
         self._singles = zeros(IMAGES + MEMORY, outputs * self.columns.length)
-        self._per_gradient = _PER_GRADIENT
+        self._state[LAG], self._per_gradient = 1.0, _PER_GRADIENT
 
     @property
     def nbytes(self) -> int:
@@ -106,6 +108,8 @@ class GroupSweeps:
                 trail.add(float(alphas[done + index]), W[index], G[index])
             found[some][:count], done = W[:count], done + count
             if count == 0 or (count < len(W) and objective.quadratic):
+                # They are too rough for Newton's method to extrapolate.
+                trail.forget_gradients()
                 break
             if count < len(W):
                 # Curvatures that have since grown make the sweeps overshoot.
@@ -116,7 +120,9 @@ class GroupSweeps:
         self, x: Floats, slope: Floats, objective: Objective, penalty: ElasticNet, error: float
     ) -> tuple[Floats, Floats]:
         """On the parabola with this `slope` at `x`, towards an `error`. Returns the same two."""
-        goal = np.array([[penalty.alpha, np.inf, np.inf, error, error, 0, 0, 1, 0, 0]])
+        goal = np.zeros((1, MIX + 3))
+        goal[0, [GAP, VIOLATION]], goal[0, [ERROR, SIZE]] = np.inf, error
+        goal[0, ALPHA], goal[0, MIX] = penalty.alpha, 1
         start = self._parabola(), np.array([x] * 3), slope
         W, G, _ = self._from(*start, objective, penalty, goal, np.array([_MOST_STEPS]))
         return W[0], G[0]
@@ -140,6 +146,7 @@ class GroupSweeps:
         least = 0.01 * curvatures @ data.weights
         self.columns.weigh(np.maximum(curvatures, least[:, None]) * data.weights)
         weights = np.broadcast_to(data.weights, eta.shape)
+        # Softmax has no loop over single entries, and `slopes_at` calls none.
         run = Run.of(Squared() if loss.exclusive else loss, padded(data.targets), padded(weights))
         doubles = np.zeros((SPARE + 1, len(run.y)))
         rows, doubles[ETA_THEN] = (

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 LARGEST_BLOCK = 3000
 # Up to this many coordinates, a factorisation costs less than the Python around a few products.
 _ALWAYS_FACTORED = 200
-_TURNS = 30
+_TURNS, _CORNERS = 30, 4
+# This share of their curvature keeps dependent free columns from following rounding error.
+_HOLD = 1e-9
 # Sweeps that cut the error to this share are worth going on with, even if the goal is further.
 _HEADWAY = 0.1
 
@@ -139,7 +141,8 @@ class ProjectedStep:
         curvature = np.where(curvature > 0, curvature, np.inf)
         for _ in range(_TURNS):
             x, slope = self._proximal_step(x, slope, penalty, curvature)
-            for _ in range(x.size):
+            # Groups near zero stop each step short, and a proximal step clears many at once.
+            for _ in range(_CORNERS if isinstance(penalty, GroupLasso) else x.size):
                 parallel.stop_if_cancelled()
                 x, slope, met_a_corner = self._newton_step(x, slope, penalty, curvature, reduction)
                 if self._is_written and self._square is None:
@@ -198,17 +201,21 @@ class ProjectedStep:
         """A group's norm curves by `bend` across its own direction, `unit`, and not along it."""
         sizes = penalty.sizes(x) + 1e-150
         bend, unit = penalty.l1 / sizes * isinstance(penalty, GroupLasso), x / sizes * moving
-        count = int(moving.sum())
+        count, l2 = (
+            int(moving.sum()),
+            penalty.l2
+            + _HOLD * (penalty.factors == 0) * np.where(curvature < np.inf, curvature, 0),
+        )
         can_factor = self._square is not None and count <= LARGEST_BLOCK
         if can_factor and (count <= _ALWAYS_FACTORED or self._is_hard):
-            return self._factored(residual, moving, penalty, bend, unit)
+            return self._factored(residual, moving, penalty, l2, bend, unit)
         products = 0
 
         def times(v: Floats) -> Floats:
             nonlocal products
             products += 1
             across = v - unit * penalty.inner(unit, v)
-            return np.asarray((self._times(v) + penalty.l2 * v + bend * across) * moving)
+            return np.asarray((self._times(v) + l2 * v + bend * across) * moving)
 
         def precondition(v: Floats) -> Floats:
             along = bend / curvature * unit * penalty.inner(unit, v)
@@ -219,7 +226,13 @@ class ProjectedStep:
         return solved
 
     def _factored(
-        self, residual: Floats, moving: Booleans, penalty: ElasticNet, bend: Floats, unit: Floats
+        self,
+        residual: Floats,
+        moving: Booleans,
+        penalty: ElasticNet,
+        l2: Floats,
+        bend: Floats,
+        unit: Floats,
     ) -> Floats:
         assert self._square is not None
         (outputs, columns), spread = moving.nonzero(), self._objective.scaling.spread
@@ -232,7 +245,7 @@ class ProjectedStep:
         if isinstance(penalty, GroupLasso):
             groups = penalty.groups[columns]
             system -= np.outer(bends * units, units) * (groups[:, None] == groups)
-        diagonal, move = system.diagonal() + bends + penalty.l2[0, columns], np.zeros(moving.shape)
+        diagonal, move = system.diagonal() + bends + l2[0, columns], np.zeros(moving.shape)
         # Dependent columns leave it singular.
         for damping in (1e-13, 1e-10, 1e-7, 1e-3):
             np.fill_diagonal(system, diagonal + damping * (lift + bends))

@@ -53,6 +53,9 @@ class Trail:
         """What the next models should allow for, if they are to be certified."""
         return max(2 * null_value, min(4 * self.pearson, 1e100))
 
+    def forget_gradients(self) -> None:
+        self._gradients = {}
+
     def widen(self, width: int, gradients: dict[float, Floats]) -> None:
         """Give every model zeros for new columns. Some have their `gradients` on all of them."""
         self._gradients = gradients
