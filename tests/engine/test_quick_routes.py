@@ -214,3 +214,17 @@ def test_dependent_free_groups_do_not_drift(seed, tol, loss):
     options = {"penalty": "group", "feature_groups": groups, "penalty_factor": 1.0 * (groups < 3)}
     path = taut.path(X, y if loss == "squared" else y > 0, loss=loss, tol=tol, **options)
     assert np.abs(path.coefs).max() < 5
+
+
+@pytest.mark.parametrize("loss", ["huber", "logistic", "poisson"])
+@pytest.mark.parametrize("penalty", ["ridge", "lasso"])
+def test_a_free_category_gets_its_smallest_coefficients(loss, penalty):
+    random = np.random.default_rng(2)
+    X, levels = random.normal(size=(200, 6)), np.eye(7)[random.integers(0, 7, 200)]
+    y = X[:, 0] + random.standard_t(2, 200)
+    y = {"huber": y, "logistic": y > 0, "poisson": np.abs(y).round().clip(0, 9)}[loss]
+    kind = taut.Classifier if loss == "logistic" else taut.Regressor
+    model = kind(loss=loss, penalty=penalty, penalty_factor=[1] * 6 + [0] * 7, standardize=True)
+    model.fit(np.hstack([X, levels]), y)
+    # Adding a constant to every level changes nothing, and would lengthen these.
+    assert abs(model.coef_.ravel()[6:] @ levels.var(axis=0)) < 1e-9

@@ -25,6 +25,7 @@ from taut.solvers.each_output import EachOutput
 from taut.solvers.eigen import LEAN_ORDER
 from taut.solvers.first_order.paths import GradientPath
 from taut.solvers.lanczos import Lanczos
+from taut.solvers.least_free import LeastFree
 from taut.solvers.refits import base_model
 from taut.solvers.rotated import RotatedProposer
 from taut.solvers.side_by_side import SideBySide
@@ -213,6 +214,9 @@ class Job:
             return Unpenalised(rows, self.memory, summed)
         if len(objective.start) > 1 and self.solves_outputs_apart:
             return EachOutput(objective, self.solver, self.memory)
+        return LeastFree.around(self._penalised(objective, penalty), penalty)
+
+    def _penalised(self, objective: Objective, penalty: ElasticNet) -> PathSolver:
         if isinstance(objective, RowObjective) and penalty.is_plain and self._by_levels(objective):
             from taut.solvers.level_paths import LevelPath
 

@@ -57,6 +57,8 @@ class Chords:
             and not penalty.feasible(0 * whole.start)[:, whole.scaling.spread == 0].any()
             and len(whole.start) == 1
             and not whole.data.is_sharded
+            # Free columns may be dependent, and would then drift too far for Huber's stricter gap.
+            and not (whole.has_straights and len(penalty.free) > 2)
             and not (matrix.is_sparse and matrix.shape[0] > 4000)
             # The slopes are in single precision too.
             and 1e-12 < whole.null_value < 1e12
