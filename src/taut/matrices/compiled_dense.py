@@ -12,8 +12,8 @@ from taut.matrices.dense import Dense
 
 # A row must fill a register: this many doubles, or twice as many singles.
 LEAST_COLUMNS = lanes.BYTES // 8
-# BLAS copies X for two vectors or more, which this many repay.
-_MANY_VECTORS = 40
+# BLAS copies X for two vectors or more, which this many repay, and so do rows shorter than this.
+_MANY_VECTORS, _FEW_COLUMNS = 40, 16
 # And it is as quick for the Gram matrix of this many columns.
 _MANY_COLUMNS = 800
 
@@ -28,7 +28,8 @@ class CompiledDense(Dense):
         self.has_own_gram = self.shape[1] < _MANY_COLUMNS
 
     def _suits_blas(self, vectors: int) -> bool:
-        return self._fit_for_blas and not 1 < vectors < _MANY_VECTORS
+        is_long = self.shape[1] >= _FEW_COLUMNS
+        return self._fit_for_blas and not (is_long and 1 < vectors < _MANY_VECTORS)
 
     def _times(self, W: Floats, rows: slice) -> Floats:
         if self._suits_blas(len(W)):

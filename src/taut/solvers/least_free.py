@@ -22,11 +22,11 @@ class LeastFree:
     def around(cls, solver: PathSolver, penalty: ElasticNet) -> PathSolver:
         """`solver` itself, unless its free columns are dependent."""
         objective, free = solver.objective, penalty.free[1:]
+        if not (1 < len(free) <= _MOST_FREE and isinstance(objective, RowObjective)):
+            return solver
         free = free[objective.scaling.spread[free] > 0]
         if penalty.box is not None:
             free = free[np.isinf(penalty.box[:, free]).all(axis=0)]
-        if not (1 < len(free) <= _MOST_FREE and isinstance(objective, RowObjective)):
-            return solver
         gram = objective.gram(objective.data.weights, np.append(0, free), 0, np.float64)[1:, 1:]
         spread = objective.scaling.spread[free]
         values, vectors = np.linalg.eigh(gram / np.outer(spread, spread))
