@@ -130,14 +130,16 @@ class ActiveSet:
         )
 
     def _refactor(self, l2: Floats) -> None:
+        w, lower, upper, self._state[0] = self.w, self._terms[6], self._terms[7], 0
+        if not np.count_nonzero(w[1:]):
+            # A lone coordinate is found again sooner than it is factorised.
+            w[0] = min(max(lower[0], 0), upper[0])
+            return
         # The smallest effects are the likeliest to leave, and the last rows the cheapest to drop.
-        w, (lower, upper), self._state[0] = self.w, self._terms[6:], 0
         active = np.flatnonzero((w != 0) & (lower < w) & (w < upper))
         active = active[np.argsort(-np.abs(w[active]) * self._spread[active], kind="stable")]
         nearest = np.minimum(np.maximum(lower[active], 0), upper[active])
-        if len(active) <= 1:
-            # It is found again sooner than it is factorised.
-            w[active] = nearest
+        if not len(active):
             return
         block = self.hessian[active, : len(self.w)].take(active, axis=1)
         block.flat[:: len(active) + 1] += (l2 + self._damping)[active]
