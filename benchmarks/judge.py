@@ -70,7 +70,7 @@ def _penalty(problem: Problem, w: np.ndarray, k: int) -> float:
     if problem.penalty == "l0":
         return 0.0 if np.count_nonzero(w) <= problem.alphas[k] else np.inf
     if problem.penalty == "group":
-        return GROUP_SIZE * root_mean_squares(w, problem.X.shape[1]).sum()  # sqrt(size) * norm
+        return GROUP_SIZE * root_mean_squares(w).sum()  # sqrt(size) * norm, summed
     if problem.penalty == "positive" and w.min() < 0:
         return np.inf
     if problem.penalty == "none":

@@ -51,7 +51,7 @@ class Problem:
             residual = (self.targets - self.targets.mean(axis=0)) / len(self.y)
             pull = self.X.T @ residual
             if self.penalty == "group":
-                pull = root_mean_squares(pull.T, self.X.shape[1])
+                pull = root_mean_squares(pull)
             first = (pull if self.penalty == "positive" else np.abs(pull)).max()
             if self.is_quadratic:
                 first = max(first, np.abs(self.X.T * residual @ self.X).max())
@@ -77,10 +77,9 @@ class Problem:
         return np.random.default_rng(0).permutation(len(self.y)) % FOLDS
 
 
-def root_mean_squares(values: np.ndarray, width: int) -> np.ndarray:
-    """Of each group, given a value for every column of each class. Classes' squares are summed."""
-    squares = np.square(values).reshape(-1, width).sum(axis=0)
-    return np.sqrt(squares.reshape(-1, GROUP_SIZE).mean(axis=1))
+def root_mean_squares(values: np.ndarray) -> np.ndarray:
+    """Of each group, given a value for every column."""
+    return np.sqrt(np.square(values).reshape(-1, GROUP_SIZE).mean(axis=1))
 
 
 @dataclass(frozen=True)

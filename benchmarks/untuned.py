@@ -141,8 +141,6 @@ def _bounds_and_groups(first: int) -> Iterator[_Job]:
     for loss in losses:
         task = Task(next(shapes), loss, "group", None, 1e-2)
         yield f"group-lasso path, {loss}", task, PATH, adelies, TIGHT_ADELIE
-    task = Task("classes", "softmax", "group", None, 1e-2)
-    yield "group-lasso path, softmax", task, PATH, adelies, TIGHT_ADELIE
 
 
 def _numbered(first: int, *jobs: Iterator[_Job]) -> dict[int, Row]:

@@ -43,13 +43,11 @@ def path(problem: Problem, tol: float, threads: int = 1) -> Fit:
     else:
         X = adelie.matrix.sparse(sparse.csc_matrix(problem.X), n_threads=threads)
     outputs, width = problem.targets[0].size, X.shape[1]
-    size = GROUP_SIZE if problem.penalty == "group" else 1
-    starts, is_ungrouped = np.arange(0, width, size), outputs > 1 and size == 1
+    starts = np.arange(0, width, GROUP_SIZE if problem.penalty == "group" else 1)
     state = adelie.grpnet(
         X,
         FAMILIES[problem.loss](problem.targets.astype(problem.X.dtype, copy=False)),
-        groups=Ungrouped(width) if is_ungrouped else starts,
-        penalty=np.full(len(starts), size**0.5) if size > 1 else None,
+        groups=Ungrouped(width) if outputs > 1 else starts,
         lmda_path=problem.alphas / outputs,
         alpha=problem.l1_ratio,
         tol=tol,
