@@ -42,9 +42,10 @@ from taut.solvers.group_path_kernel import (
 from taut.solvers.trail import Trail, extrapolation
 
 _LARGEST_GROUP = 1000
-# So many alphas are solved from one exact gradient and one set of curvatures. They become fewer if
-# rounding leaves the last of them with a shortfall above the second number.
-_PER_GRADIENT, _DRIFT = 12, 1.1
+# So many alphas are solved from one exact gradient, and fewer if they need curvatures of their own.
+_PER_GRADIENT, _PER_CURVATURES = 50, 12
+# Both are cut if rounding leaves the last of them with a shortfall above this.
+_DRIFT = 1.1
 _MOST_STEPS = 20
 # The entries that are swept between two chances for Ctrl-C.
 _PER_CALL = 5e8
@@ -87,7 +88,8 @@ class GroupSweeps:
         steps = np.empty(len(alphas), np.intp)
         found, done = np.empty((len(alphas), *objective.start.shape)), 0
         while done < len(alphas):
-            some = slice(done, done + self._per_gradient)
+            most = _PER_GRADIENT if objective.quadratic else _PER_CURVATURES
+            some = slice(done, done + min(self._per_gradient, most))
             trail.require_gradient(alphas[done], objective)
             known, models, gradients = trail.last_three(alphas[done])
             # A whole parabola would multiply the models' own errors by seven.
