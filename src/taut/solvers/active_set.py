@@ -5,7 +5,7 @@ import numpy as np
 from taut import parallel
 from taut.arrays import Floats, Integers
 from taut.penalties import ElasticNet
-from taut.solvers.active_set_kernel import SOLVED, follow_path, run_rounds
+from taut.solvers.active_set_kernel import LOWER, SOLVED, UPPER, follow_path, run_rounds
 from taut.solvers.base import Limits
 from taut.solvers.certificate import ROUNDING
 from taut.solvers.eigen import upper_factor
@@ -51,7 +51,7 @@ class ActiveSet:
         self.hessian, self._spread = hessian, spread
         self.w = np.concatenate([self.w, np.zeros(size - len(self.w))])
         self._scratch, self._terms = np.empty((SCRATCH_ROWS, size)), np.empty((8, size))
-        self._terms[6], self._terms[7] = -np.inf, np.inf
+        self._terms[LOWER], self._terms[UPPER] = -np.inf, np.inf
         self._damping = _DAMPING * np.maximum(hessian.diagonal()[:size], 1e-6 * spread**2) + 1e-300
 
     def minimise(
@@ -81,7 +81,7 @@ class ActiveSet:
         terms, ridge = self._terms, l2.max()
         terms[0], terms[1], terms[3] = base, gradient, l2
         if box is not None:
-            terms[6:] = box
+            terms[LOWER], terms[UPPER] = box
         # A factor with a slightly larger ridge term still gives steps that converge quickly.
         stretch = 1.3 if self._state[0] > 200 else 1.0
         if not ridge <= self._factored_ridge <= stretch * ridge:
@@ -130,7 +130,7 @@ class ActiveSet:
         )
 
     def _refactor(self, l2: Floats) -> None:
-        w, lower, upper, self._state[0] = self.w, self._terms[6], self._terms[7], 0
+        w, lower, upper, self._state[0] = self.w, self._terms[LOWER], self._terms[UPPER], 0
         if not np.count_nonzero(w[1:]):
             # A lone coordinate is found again sooner than it is factorised.
             w[0] = min(max(lower[0], 0), upper[0])

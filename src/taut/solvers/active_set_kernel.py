@@ -19,6 +19,8 @@ from taut.solvers.factor_kernel import (
 )
 
 RUNNING, SOLVED = 0, 1
+# The last two rows of `terms`.
+LOWER, UPPER = 6, 7
 
 
 @kernel
@@ -63,7 +65,7 @@ def run_rounds(
     lower and upper bounds.
     """
     base, gradient, l1, l2 = terms[0], terms[1], terms[2], terms[3]
-    extra, slack, lower, upper = terms[4], terms[5], terms[6], terms[7]
+    extra, slack, lower, upper = terms[4], terms[5], terms[LOWER], terms[UPPER]
     residual, rests, urge = scratch[4], scratch[5], scratch[6]
     size, previous, is_settled = len(w), np.inf, False
     while True:
