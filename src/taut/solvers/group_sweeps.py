@@ -110,7 +110,7 @@ class GroupSweeps:
                 trail.add(float(alphas[done + index]), W[index], G[index])
             found[some][:count], done = W[:count], done + count
             if count == 0 or (count < len(W) and objective.quadratic):
-                # They are too rough for Newton's method to extrapolate.
+                # The gradients are too rough for Newton's method to extrapolate.
                 trail.forget_gradients()
                 break
             if count < len(W):
@@ -151,10 +151,8 @@ class GroupSweeps:
         # Softmax has no loop over single entries, and `slopes_at` calls none.
         run = Run.of(Squared() if loss.exclusive else loss, padded(data.targets), padded(weights))
         doubles = np.zeros((SPARE + 1, len(run.y)))
-        rows, doubles[ETA_THEN] = (
-            Rows(run, False, loss.exclusive, doubles, self._singles),
-            padded(eta),
-        )
+        doubles[ETA_THEN] = padded(eta)
+        rows = Rows(run, False, loss.exclusive, doubles, self._singles)
         slopes_at(rows, doubles[ETA_THEN], doubles[SLOPES_THEN], self.columns.length)
         return rows
 

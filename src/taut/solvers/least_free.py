@@ -35,11 +35,8 @@ class LeastFree:
 
     def __init__(self, solver: PathSolver, free: Integers, null: Floats) -> None:
         self._solver, self._free, self._null = solver, free, null
-        self.objective, self.restart, self.release = (
-            solver.objective,
-            solver.restart,
-            solver.release,
-        )
+        self.objective = solver.objective
+        self.restart, self.release = solver.restart, solver.release
 
     @property
     def name(self) -> str:

@@ -201,11 +201,8 @@ class ProjectedStep:
         """A group's norm curves by `bend` across its own direction, `unit`, and not along it."""
         sizes = penalty.sizes(x) + 1e-150
         bend, unit = penalty.l1 / sizes * isinstance(penalty, GroupLasso), x / sizes * moving
-        count, l2 = (
-            int(moving.sum()),
-            penalty.l2
-            + _HOLD * (penalty.factors == 0) * np.where(curvature < np.inf, curvature, 0),
-        )
+        is_free = (penalty.factors == 0) & (curvature < np.inf)
+        count, l2 = int(moving.sum()), penalty.l2 + _HOLD * np.where(is_free, curvature, 0)
         can_factor = self._square is not None and count <= LARGEST_BLOCK
         if can_factor and (count <= _ALWAYS_FACTORED or self._is_hard):
             return self._factored(residual, moving, penalty, l2, bend, unit)

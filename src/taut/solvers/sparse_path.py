@@ -181,9 +181,8 @@ class WorkingSetPath:
             # No column can be missed, so only the memory for predictions limits a batch.
             count = max(self.objective.models_at_once, self._working.alphas_per_pass)
             return min(count, len(alphas)), self._outside().nonzero()[0]
-        room = max(min(size, 700), size // 4, 250) * (
-            3 if isinstance(self._penalty, GroupLasso) else 1
-        )
+        room = max(min(size, 700), size // 4, 250)
+        room *= 3 if isinstance(self._penalty, GroupLasso) else 1
         count = min(len(alphas), self._working.alphas_per_pass)
         while True:
             alpha = alphas[count - 1]

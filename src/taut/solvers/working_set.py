@@ -89,9 +89,8 @@ class WorkingSet:
 
     @property
     def nbytes(self) -> int:
-        gram = (
-            16 * self._coordinates**2 * (self.name not in (CoordinateStep.name, GroupSweeps.name))
-        )
+        has_gram = self.name not in (CoordinateStep.name, GroupSweeps.name)
+        gram = 16 * self._coordinates**2 * has_gram
         copies = self._store.extract, self._loop, self._by_row
         return gram + sum(copy.nbytes for copy in copies if copy)
 
